@@ -1,0 +1,41 @@
+"""Durable, signed outbound webhooks. Everything public is named in `__all__`."""
+
+# Nothing is imported here, not even typing: `webhookd hook` runs once per agent event.
+TYPE_CHECKING = False
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "ConfigError",
+    "EventError",
+    "Outbox",
+    "OutboxError",
+    "OutboxFullError",
+    "Receipt",
+    "VerificationError",
+    "WebhookdError",
+    "verify",
+]
+
+if TYPE_CHECKING:
+    from webhookd.api import Outbox
+    from webhookd.errors import (
+        ConfigError,
+        EventError,
+        OutboxError,
+        OutboxFullError,
+        VerificationError,
+        WebhookdError,
+    )
+    from webhookd.event import Receipt
+    from webhookd.wire.verify import verify
+
+_HOMES = {"Outbox": "api", "Receipt": "event", "verify": "wire.verify"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'webhookd' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"webhookd.{_HOMES.get(name, 'errors')}"), name)

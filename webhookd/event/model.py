@@ -1,0 +1,58 @@
+from typing import Any
+
+import msgspec
+
+MAX_BYTES = 16 * 1024 * 1024
+MAX_HOPS = 8
+OWN_PREFIX = "webhookd:"
+
+
+class Event(msgspec.Struct):
+    """Something that happened, checked and ready to accept."""
+
+    name: str
+    # Hermes's first seven keys in wire order, then `truncated` if a relay shortened the event.
+    body: dict[str, Any]
+    event_id: str | None = None
+    occurred_at: float | None = None  # None: when it is accepted
+    source: str | None = None  # None: the `source` setting
+    woken: bool = False
+    hops: int = 0  # how many webhookds have relayed it
+    via: str = "api"  # the way in: plugin, gateway, hook, emit, api, http or webhookd
+    builtin: frozenset[str] = frozenset()  # `url_hash` of each URL that Hermes itself sends this event to
+
+    @property
+    def session_id(self) -> str:
+        session: str = self.body["session_id"]
+        return session
+
+    @property
+    def extra(self) -> dict[str, Any]:
+        extra: dict[str, Any] = self.body["extra"]
+        return extra
+
+
+class Message(msgspec.Struct):
+    """A stored event on its way to one endpoint."""
+
+    delivery_id: str
+    name: str
+    payload: bytes  # `jsontext.dumps` of the redacted `Event.body`
+    occurred_at: float
+    source: str
+    woken: bool = False
+    hops: int = 0
+    outcome: str | None = None  # how an unanswered prompt ended; goes out as `extra.outcome`
+
+
+class Skip(msgspec.Struct, frozen=True):
+    endpoint: str | None  # None: no endpoint subscribes to the event
+    reason: str
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """What accepting one event did."""
+
+    deliveries: dict[str, str]  # delivery id by endpoint name
+    duplicate: bool = False  # its event id was accepted before, so nothing new was stored
+    skipped: tuple[Skip, ...] = ()

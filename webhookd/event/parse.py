@@ -1,0 +1,108 @@
+"""From a JSON object to an Event."""
+
+import re
+from typing import Any
+
+from webhookd import jsontext
+from webhookd.clock import parse_iso
+from webhookd.errors import EventError
+from webhookd.event.model import Event
+
+_LONGEST_LABEL = 200
+_YEAR_9999 = 253402214400
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_KNOWN = frozenset(
+    {"hook_event_name", "tool_name", "tool_input", "session_id", "cwd", "profile", "extra"}
+    | {"event_id", "delivery_id", "occurred_at", "timestamp", "event_type", "source", "woken", "truncated"}
+)
+
+
+def to_event(data: Any, *, via: str, source: str | None = None, hops: int = 0) -> Event:
+    """Check plain values (see `jsontext`) and make an Event of them. Raises EventError."""
+    if not isinstance(data, dict):
+        raise EventError(f"an event must be a JSON object, not {_kind(data)}")
+    name = _name(data.get("hook_event_name"))
+    body = {
+        "hook_event_name": name,
+        "tool_name": data.get("tool_name"),
+        "tool_input": data.get("tool_input"),
+        "session_id": _text(data, "session_id"),
+        "cwd": _text(data, "cwd"),
+        "profile": _text(data, "profile"),
+        "extra": _extra(data),
+    }
+    if truncated := data.get("truncated"):
+        if isinstance(truncated, list) and all(isinstance(path, str) for path in truncated):
+            body["truncated"] = truncated
+        else:
+            body["extra"] = {"truncated": truncated, **_extra(data)}
+    jsontext.check_depth(body)
+    return Event(
+        name=name,
+        body=body,
+        event_id=_text(data, "event_id") or _text(data, "delivery_id") or None,
+        occurred_at=_time(data, "occurred_at") or _time(data, "timestamp"),
+        source=_label("source", _text(data, "source") or source or "") or None,
+        woken=data.get("woken") in (True, "true"),
+        hops=hops,
+        via=via,
+    )
+
+
+def _name(value: Any) -> str:
+    if value is None or (isinstance(value, str) and not value.strip()):
+        raise EventError("hook_event_name is missing")
+    if not isinstance(value, str):
+        raise EventError(f"hook_event_name must be text, not {_kind(value)}")
+    return _label("hook_event_name", value.strip())
+
+
+def _label(key: str, value: str) -> str:
+    if len(value) > _LONGEST_LABEL:
+        raise EventError(f"{key} is longer than {_LONGEST_LABEL} characters")
+    if _CONTROL.search(value):
+        raise EventError(f"{key} holds a control character")
+    return value
+
+
+def _text(data: dict[str, Any], key: str) -> str:
+    value = data.get(key)
+    if value is None:
+        return ""
+    if type(value) not in (str, int, float):
+        raise EventError(f"{key} must be text, not {_kind(value)}")
+    return str(value)
+
+
+def _extra(data: dict[str, Any]) -> dict[str, Any]:
+    extra = data.get("extra")
+    if extra is None:
+        extra = {}
+    if not isinstance(extra, dict):
+        raise EventError(f"extra must be a JSON object, not {_kind(extra)}")
+    if data.keys() <= _KNOWN:
+        return extra
+    return extra | {key: value for key, value in data.items() if key not in _KNOWN and key not in extra}
+
+
+def _time(data: dict[str, Any], key: str) -> float | None:
+    value = data.get(key)
+    if value is None or value == "":
+        return None
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        try:
+            moment = float(value)
+        except ValueError:
+            moment = parse_iso(value)
+    except (TypeError, ValueError, OverflowError):
+        raise EventError(f"{key} must be an ISO 8601 time or seconds since 1970") from None
+    if not 0 <= moment < _YEAR_9999:
+        raise EventError(f"{key} is not between the years 1970 and 9999; a number counts seconds")
+    return moment
+
+
+def _kind(value: Any) -> str:
+    kinds = {dict: "an object", list: "an array", str: "text", bool: "true or false", type(None): "null"}
+    return kinds.get(type(value), "a number")
