@@ -1,0 +1,103 @@
+"""Which workers are alive, told by file locks: the system drops one however its process ends.
+
+This file also runs inside Hermes, as a copy, so it imports only light parts of the standard library.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import contextmanager, suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def present(state_dir: StrPath, worker_id: int) -> Iterator[None]:
+    """Count as alive for the length of the block."""
+    path = _path(state_dir, worker_id)
+    descriptor = open_lock(path)
+    try:
+        _lock(descriptor, wait=True, shared=False)  # someone may be looking at it this instant
+        # Until it has a length, the file is of a worker that is arriving, not of one that died.
+        os.ftruncate(descriptor, 1)
+        yield
+    finally:
+        with suppress(OSError):
+            os.ftruncate(descriptor, 0)
+        os.close(descriptor)
+        forget(state_dir, worker_id)
+
+
+def anyone_alive(state_dir: StrPath) -> bool:
+    return any(is_locked(_path(state_dir, worker_id)) for worker_id in _known(state_dir))
+
+
+def departed(state_dir: StrPath) -> list[int]:
+    """The workers that died without leaving."""
+    gone = []
+    for worker_id in _known(state_dir):
+        path = _path(state_dir, worker_id)
+        with suppress(OSError):
+            # Measured on both sides of the look, since a worker may arrive or leave meanwhile.
+            if os.path.getsize(path) and not is_locked(path) and os.path.getsize(path):
+                gone.append(worker_id)
+    return gone
+
+
+def forget(state_dir: StrPath, worker_id: int) -> None:
+    with suppress(OSError):
+        os.unlink(_path(state_dir, worker_id))
+
+
+def open_lock(path: StrPath) -> int:
+    """A descriptor for `try_lock`. Closing it releases the lock."""
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    try:
+        _lock(descriptor, wait=False, shared=shared)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def is_locked(path: StrPath) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        return not try_lock(descriptor, shared=True)
+    finally:
+        os.close(descriptor)
+
+
+def _lock(descriptor: int, *, wait: bool, shared: bool) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        # Unlike a POSIX record lock, this one is seen by its own process and survives other closes.
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+
+
+def _known(state_dir: StrPath) -> list[int]:
+    try:
+        names = os.listdir(os.path.join(state_dir, "workers"))
+    except OSError:
+        return []
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+def _path(state_dir: StrPath, worker_id: int) -> str:
+    return os.path.join(state_dir, "workers", str(worker_id))
