@@ -1,0 +1,107 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.postgres import Server, ThrowawayServer  # noqa: E402
+from tests.support.programs import find, how_to_get, need  # noqa: E402
+from tests.support.project import Project  # noqa: E402
+from tests.support.receiver import Receiver  # noqa: E402
+
+GIVEN_POSTGRES = os.environ.get("WEBHOOKD_TEST_POSTGRES")
+IN_CI = bool(os.environ.get("CI"))
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("repeatable")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))
+
+
+def _fail_if_skipped_in_ci(report):
+    if IN_CI and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skipped test. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def isolated_environment(monkeypatch, tmp_path_factory):
+    """Keep tests away from the developer's home, Hermes, webhookd and proxies."""
+    for name in list(os.environ):
+        if name.startswith(("WEBHOOKD_", "HERMES_", "XDG_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USERPROFILE", str(home))
+    monkeypatch.setenv("HERMES_HOME", str(home / ".hermes"))
+
+
+@pytest.fixture
+def project(tmp_path):
+    with Project(tmp_path / "project") as project:
+        yield project
+
+
+@pytest.fixture
+def make_receiver():
+    """Start receivers, with the arguments of `Receiver`."""
+    with contextlib.ExitStack() as started:
+        yield lambda *args, **options: started.enter_context(Receiver(*args, **options))
+
+
+@pytest.fixture
+def receiver(make_receiver):
+    return make_receiver()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The server that tests share."""
+    if GIVEN_POSTGRES:
+        yield Server(GIVEN_POSTGRES)
+        return
+    if not find("initdb"):
+        pytest.skip(f"{how_to_get('initdb')}, or set WEBHOOKD_TEST_POSTGRES to a server's URL")
+    with ThrowawayServer() as server:
+        yield server
+
+
+@pytest.fixture
+def own_postgres():
+    """A server for one test, which may stop, crash and restart it."""
+    need("initdb")
+    with ThrowawayServer() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """An empty PostgreSQL database."""
+    url = postgres_server.create_database()
+    yield url
+    postgres_server.drop_database(url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    """An empty database of each kind in turn."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_url")
+    return f"sqlite:///{(tmp_path / 'outbox.db').as_posix()}"

@@ -1,0 +1,45 @@
+"""Finding the outside programs that tests run."""
+
+import os
+import shutil
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools"
+
+_HOW_TO_GET = {
+    "hermes": "python3 -m venv .tools/hermes && .tools/hermes/bin/pip install hermes-agent==0.19.0 aiohttp",
+    "ntfy": "micromamba create -p .tools/ntfy -c conda-forge ntfy",
+    "docker-compose": "micromamba create -p .tools/compose -c conda-forge docker-compose",
+    "node": "apt-get install nodejs",
+    "promtool": "apt-get install prometheus",
+    "initdb": "apt-get install postgresql",
+    "pg_ctl": "apt-get install postgresql",
+    "pg_dump": "apt-get install postgresql",
+    "psql": "apt-get install postgresql",
+    "systemd-analyze": "apt-get install systemd",
+}
+
+
+def find(name):
+    """The program's path, from the checkout's .tools, else PATH, else where Debian keeps servers."""
+    folders = [
+        *sorted(TOOLS.glob("*/bin")),
+        *sorted(TOOLS.glob("*/Scripts")),
+        *os.get_exec_path(),
+        *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
+        "/usr/sbin",
+    ]
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    return Path(found) if found else None
+
+
+def how_to_get(name):
+    return f"{name} is not installed; get it with: {_HOW_TO_GET.get(name, f'apt-get install {name}')}"
+
+
+def need(name):
+    """The program's path. Without it the test is skipped, which in CI is a failure."""
+    import pytest  # here, because the benchmarks use `find` without pytest
+
+    return find(name) or pytest.skip(how_to_get(name))
