@@ -1,0 +1,44 @@
+# Each target sets up what it needs. `make test PYTHON=python3.13` uses that interpreter, in an
+# environment of its own. ARGS goes to the program: `make test ARGS="-k retry"`.
+
+ifeq ($(origin PYTHON),undefined)
+PYTHON := python3
+VENV := .venv
+else
+VENV := .tools/venvs/$(shell $(PYTHON) -c "import platform; print(platform.python_version())")
+endif
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+WORKERS ?= 3
+
+.PHONY: demo test lint chaos bench
+
+demo: $(VENV)/.installed
+	$(BIN)/webhookd demo
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+chaos: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/.installed: pyproject.toml $(VENV)/.created
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml $(VENV)/.created
+	$(INSTALL) ".[dev]"
+	touch $@ $(VENV)/.installed
