@@ -1,0 +1,45 @@
+"""Finding, loading and checking a config."""
+
+# The names load on first use, because `webhookd hook` imports `locate` and must not pay for YAML.
+TYPE_CHECKING = False
+
+__all__ = [
+    "Condition",
+    "Config",
+    "Endpoint",
+    "LiveConfig",
+    "Order",
+    "Problem",
+    "Retention",
+    "Retry",
+    "Settings",
+    "Tls",
+    "find_config",
+    "load_config",
+]
+
+if TYPE_CHECKING:
+    from webhookd.config.live import LiveConfig
+    from webhookd.config.load import load_config
+    from webhookd.config.locate import find_config
+    from webhookd.config.model import (
+        Condition,
+        Config,
+        Endpoint,
+        Order,
+        Problem,
+        Retention,
+        Retry,
+        Settings,
+        Tls,
+    )
+
+_HOMES = {"LiveConfig": "live", "load_config": "load", "find_config": "locate"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'model')}"), name)

@@ -118,6 +118,7 @@ class Config:
     problems: tuple[Problem, ...] = ()
     secrets: frozenset[str] = field(default=frozenset(), repr=False)  # every secret value it resolved
     variables: frozenset[str] = frozenset()  # the names of the variables that it reads
+    files: frozenset[Path] = frozenset()  # itself, its .env and its TLS files, whether or not they exist
 
     @property
     def spool_dir(self) -> Path:

@@ -1,0 +1,158 @@
+"""From a file to a Config: find the blocks, read their entries and give each entry its identity."""
+
+from pathlib import Path
+
+from webhookd.config import values
+from webhookd.config.document import Node, read_document
+from webhookd.config.entry import Entry, Refine
+from webhookd.config.environment import Environment
+from webhookd.config.locate import absolute, state_dir_for
+from webhookd.config.model import Config, Endpoint, Problem
+from webhookd.config.settings import read_settings
+from webhookd.errors import ConfigError
+
+
+def unrefined(endpoint: Endpoint) -> Endpoint:
+    return endpoint
+
+
+def load_config(path: Path, refine: Refine = unrefined) -> Config:
+    """Raises ConfigError if the file or a setting is unusable. A bad entry is only a problem."""
+    path = absolute(path)
+    root = read_document(path)
+    if root.mapping is None and not root.is_null:
+        raise ConfigError(f"{root.place}: a config must be a map, with its endpoints under hooks.outbound")
+    env = Environment(path.with_name(".env"))
+    problems = [_warning(f".env:{line}", "this line is not NAME=value") for line in env.unreadable_lines]
+
+    hooks = _block(root, ("hooks",), problems)
+    own = _block(root, ("webhookd",), problems)
+    plugin = _block(root, ("plugins", "entries", "webhookd", "settings"), problems)
+    problems += _misplaced(root, hooks)
+    for key in sorted(own.keys() & plugin.keys() - {"outbound"}):
+        problems.append(
+            _warning(plugin[key].place, f"{values.quoted(key)} is also set under webhookd, which wins")
+        )
+    state_dir = state_dir_for(path)
+    settings, found = read_settings(plugin | own, env, path, state_dir)
+    problems += found
+
+    native, extra, moved = (
+        [Entry(node, env, in_hooks=block is hooks) for node in _entry_nodes(block.get("outbound"), problems)]
+        for block in (hooks, own, plugin)
+    )
+    entries = native + extra + [entry for entry in moved if not _superseded(entry, native, problems)]
+    endpoints = {}
+    for name, entry in _identify(sorted(entries, key=lambda entry: entry.node.line)).items():
+        endpoints[name], found = entry.finish(name, refine)
+        problems += found
+    return Config(
+        path=path,
+        state_dir=state_dir,
+        settings=settings,
+        endpoints=endpoints,
+        problems=tuple(problems),
+        secrets=frozenset(env.secrets),
+        variables=frozenset(env.names),
+        files=frozenset(env.files | {path}),
+    )
+
+
+def _block(node: Node, path: tuple[str, ...], problems: list[Problem]) -> dict[str, Node]:
+    """The map at this path. Of a key written twice the last counts, as in Hermes."""
+    for key in path:
+        child = (node.mapping or {}).get(key)
+        if child is None or child.is_null or child.items == []:
+            return {}
+        if key in node.repeated:
+            problems.append(_warning(child.place, f"{key} is written twice, and only this one counts"))
+        node = child
+    if node.mapping is None:
+        raise ConfigError(
+            f"{node.place}: {'.'.join(path)} must be a map, with endpoints under its outbound key"
+        )
+    for key in node.repeated:
+        message = f"{values.quoted(key)} is written twice, and only this one counts"
+        problems.append(_warning(node.mapping[key].place, message))
+    return node.mapping
+
+
+def _misplaced(root: Node, hooks: dict[str, Node]) -> list[Problem]:
+    """Slips that would otherwise pass for parts of Hermes's own config."""
+    problems = []
+    for keys, ours in ((root.mapping or {}, ("hooks", "webhookd", "outbound")), (hooks, ("outbound",))):
+        for key, node in keys.items():
+            meant = values.nearest(key, ours)
+            if meant == "outbound" and keys is not hooks:
+                problems.append(_warning(node.place, "outbound is ignored here; put it under hooks"))
+            elif meant and meant not in keys and (keys is hooks or "outbound" in (node.mapping or {})):
+                problems.append(_warning(node.place, values.unknown_key(key, ours)))
+    return problems
+
+
+def _entry_nodes(node: Node | None, problems: list[Problem]) -> list[Node]:
+    """The entries of an `outbound`, in any of the shapes that `hermes config set` has written."""
+    if node is None or node.is_null or node.written == "" or node.mapping == {}:
+        return []
+    if node.items is not None:
+        return [item for item in node.items if not item.is_null]
+    if (node.written or "").lstrip().startswith(("[", "{")):
+        problems.append(_warning(node.place, "outbound is a string; reading it as the list that it holds"))
+        return _entry_nodes(node.embedded(), problems)
+    if node.mapping and all(key.isdecimal() for key in node.mapping):
+        problems.append(_warning(node.place, "outbound is a map with numbered keys; reading it as a list"))
+        return list(node.mapping.values())
+    if node.mapping and "url" in node.mapping and not node.repeated:
+        problems.append(_warning(node.place, 'outbound is one entry, not a list; put "- " before it'))
+        return [node]
+    raise ConfigError(f'{node.place}: outbound must be a list, with "- " before each entry')
+
+
+def _superseded(moved: Entry, native: list[Entry], problems: list[Problem]) -> bool:
+    """An installer that finds its entry gone from `hooks.outbound` adds it again. The new one wins."""
+    name = moved.given_name or moved.derived_name
+    for entry in native:
+        if name == (entry.given_name or entry.derived_name) or (
+            moved.target[0] and entry.target == moved.target
+        ):
+            entry.given_name = entry.given_name or name  # the backlog follows
+            message = f'endpoint "{name}" is superseded by the entry on line {entry.node.line}'
+            if lost := sorted(moved.keys - entry.keys - {"name"}):
+                message += f", which has no {', '.join(lost)}"
+            problems.append(Problem("warning", f"{moved.node.place}: {message}", entry.given_name))
+            return True
+    return False
+
+
+def _identify(entries: list[Entry]) -> dict[str, Entry]:
+    """Give every entry a name of its own. To Hermes a name is only a label, so it may repeat."""
+    named: dict[str, Entry] = {}
+    for entry in entries:
+        wanted = name = entry.given_name or entry.derived_name
+        if first := named.get(wanted):
+            if entry.given_name:
+                # By URL, not by position, so that reordering the later ones cannot swap their backlogs.
+                name = f"{wanted}-{entry.derived_name.rpartition('-')[2]}"
+                entry.warn(
+                    f'the name "{wanted}" is taken by the entry on line {first.node.line}; choose another'
+                )
+            _drop_repeated_events(entry, first)
+        stem, number = name, 1
+        while name in named:
+            number += 1
+            name = f"{stem}-{number}"
+        named[name] = entry
+    return named
+
+
+def _drop_repeated_events(entry: Entry, first: Entry) -> None:
+    """A pasted copy of an entry must not send everything twice. Hermes drops the repeats too."""
+    events = entry.fields.get("events", ())
+    repeats = [name for name in events if name in first.fields.get("events", ())]
+    if repeats and entry.fields | {"events": ()} == first.fields | {"events": ()}:
+        entry.fields["events"] = tuple(name for name in events if name not in repeats)
+        entry.warn(f"the entry on line {first.node.line} already sends {', '.join(repeats)}", "events")
+
+
+def _warning(place: str, message: str) -> Problem:
+    return Problem("warning", f"{place}: {message}")

@@ -1,0 +1,71 @@
+"""Durations, sizes and rates as people write them. Each parser raises ValueError."""
+
+import re
+
+_NUMBER = r"(\d{1,15}(?:\.\d*)?|\.\d+)"
+_PART = re.compile(_NUMBER + r"\s*([a-z]*)\s*")
+_RATE = re.compile(_NUMBER + r"\s*(?:/|per\s)\s*(.+)")
+_SECONDS = {
+    name: seconds
+    for seconds, names in (
+        (0.001, "ms"),
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+        (604800, "w week weeks"),
+    )
+    for name in names.split()
+}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("ib", 1024), ("i", 1024), ("", 1024), ("b", 1000))
+}
+_CENTURY = 36525 * 86400  # past this, a time that far ahead would not fit in a date
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from `0.5`, `30s`, `5m` or `1h30m`."""
+    text = _text(value)
+    parts = _PART.findall(text)
+    if len(parts) == 1 and not parts[0][1]:
+        parts = [(parts[0][0], "s")]
+    if not parts or _PART.sub("", text) or any(unit not in _SECONDS for _, unit in parts):
+        raise ValueError("must be a duration such as 30s, 5m, 2h or 7d")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    if seconds > _CENTURY:
+        raise ValueError("must be a duration of at most 100 years")
+    return float(seconds)
+
+
+def parse_size(value: object) -> int:
+    """Bytes, from `4096`, `64KiB` or `1MB`."""
+    match = _PART.fullmatch(_text(value))
+    if not match or match[2] not in _BYTES:
+        raise ValueError("must be a size such as 64KiB, 10MiB or 2GiB")
+    return int(float(match[1]) * _BYTES[match[2]])
+
+
+def parse_rate(value: object) -> float:
+    """Attempts per second, from `5/s`, `30/m` or `100/10m`."""
+    if match := _RATE.fullmatch(_text(value)):
+        try:
+            period = _SECONDS.get(match[2]) or parse_duration(match[2])
+        except ValueError:
+            period = 0
+        if period and float(match[1]):
+            return float(match[1]) / period
+    raise ValueError("must be a rate above zero, such as 5/s, 30/m or 1000/h")
+
+
+def show_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if size < 1024:
+            return f"{round(size, 1):g} {unit}"
+        size /= 1024
+    return f"{round(size, 1):g} GiB"
+
+
+def _text(value: object) -> str:
+    return f"{value:f}" if isinstance(value, float) else str(value).strip().lower()
