@@ -99,7 +99,7 @@ _READERS: dict[str, values.Reader[Any]] = {
     "tls": request.tls,
     "proxy": request.url,
 }
-KEYS = HERMES_KEYS | _READERS.keys()
+KEYS = HERMES_KEYS.union(_READERS)
 # A null in any other key leaves it at its default. In these three it also overrides a format's default.
 _NULLABLE = frozenset({"rate_limit", "expires_after", "max_body"})
 

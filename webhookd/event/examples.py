@@ -1,0 +1,103 @@
+"""Made-up events with the fields that the real ones have, for trying an endpoint."""
+
+from copy import deepcopy
+from typing import Any
+
+_SESSION = "test-session"
+_TURN = {"task_id": "test-task", "turn_id": "test-turn"}
+_MODEL = {"model": "test-model", "platform": "cli"}
+_CALL = _TURN | {"tool_call_id": "test-call"}
+_RESULT = _CALL | {
+    "result": '{"output": "hello", "exit_code": 0, "error": null}',
+    "duration_ms": 42,
+    "status": "ok",
+    "error_type": None,
+    "error_message": None,
+}
+_API = _TURN | _MODEL | {"api_request_id": "test-request", "provider": "custom", "api_call_count": 1}
+_ASKED = "Run the tests and fix what fails."
+_ANSWERED = "All 48 tests pass."
+_CHILD = {"parent_turn_id": "test-turn", "child_session_id": "test-child", "child_role": "leaf"}
+_APPROVAL = {
+    "command": "rm -rf build",
+    "description": "recursive delete",
+    "pattern_key": "recursive delete",
+    "session_key": "default",
+    "surface": "cli",
+}
+_PROMPT = {
+    "kind": "approval",
+    "request_id": "test-request",
+    "session_key": "default",
+    "platform": "cli",
+    "prompt": "rm -rf build",
+}
+_CHAT = {"platform": "telegram", "user_id": "test-user"}
+_CHAT_TURN = _CHAT | {"chat_id": "test-chat", "chat_type": "dm", "message": _ASKED}
+_KANBAN = {"task_id": "test-task", "profile_name": "default", "board": "default", "assignee": "default"}
+
+_TOOL_INPUTS: dict[str, dict[str, Any]] = {
+    "terminal": {"command": "echo hello"},
+    "read_file": {"path": "README.md"},
+    "write_file": {"path": "notes.txt", "content": "hello\n"},
+    "patch": {"path": "notes.txt", "old_string": "hello", "new_string": "goodbye"},
+    "web_search": {"query": "webhook retries"},
+    "clarify": {"question": "Which branch should I use?", "choices": ["main", "develop"]},
+}
+_TOOL_EVENTS = ("pre_tool_call", "post_tool_call", "transform_tool_result")
+# By name, else by the beginning of the name.
+_EXTRAS: dict[str, dict[str, Any]] = {
+    "on_session_end": _TURN | {"completed": True, "interrupted": False} | _MODEL,
+    "on_session_finalize": {"platform": "cli", "reason": "shutdown"},
+    "on_session_": _MODEL,
+    "pre_tool_call": _CALL,
+    "post_tool_call": _RESULT,
+    "transform_tool_result": _RESULT,
+    "transform_terminal_output": {"command": "echo hello", "output": "hello\n", "returncode": 0},
+    "transform_llm_output": {"response_text": _ANSWERED} | _MODEL,
+    "pre_llm_call": _TURN
+    | {"user_message": _ASKED, "conversation_history": [], "is_first_turn": True}
+    | _MODEL,
+    "post_llm_call": _TURN | {"user_message": _ASKED, "assistant_response": _ANSWERED} | _MODEL,
+    "pre_verify": _MODEL | {"attempt": 0, "final_response": _ANSWERED, "changed_paths": ["notes.txt"]},
+    "pre_api_request": _API | {"message_count": 2, "tool_count": 12, "approx_input_tokens": 4200},
+    "post_api_request": _API
+    | {"api_duration": 1.8, "finish_reason": "stop", "usage": {"input_tokens": 4200, "output_tokens": 85}},
+    "api_request_error": _API
+    | {"status_code": 429, "retryable": True, "error": {"type": "RateLimitError", "message": "Slow down"}},
+    "subagent_start": _CHILD | {"child_goal": _ASKED},
+    "subagent_stop": _CHILD | {"child_summary": _ANSWERED, "child_status": "completed", "duration_ms": 8400},
+    "pre_approval_request": _APPROVAL,
+    "post_approval_response": _APPROVAL | {"choice": "once"},
+    "on_human_input_request": _PROMPT,
+    "on_human_input_resolved": _PROMPT | {"outcome": "once"},
+    "kanban_task_completed": _KANBAN | {"summary": _ANSWERED},
+    "kanban_task_blocked": _KANBAN | {"reason": "Needs a decision on the schema."},
+    "kanban_": _KANBAN,
+    "on_kanban_": _KANBAN,
+    "gateway:startup": {"platforms": ["telegram"]},
+    "session:": _CHAT | {"session_key": "test-key"},
+    "agent:start": _CHAT_TURN,
+    "agent:step": _CHAT | {"iteration": 1, "tool_names": ["terminal"]},
+    "agent:end": _CHAT_TURN | {"response": _ANSWERED},
+    "command:": _CHAT | {"args": ""},
+    "reaction:": _CHAT | {"reaction": "eyes", "channel_id": "test-channel"},
+    "webhookd:": {"endpoint": "example", "reason": "connection refused"},
+}
+
+
+def example(name: str, tool: str | None = None) -> dict[str, Any]:
+    """An incoming event of this name. A name that webhookd does not know gets an empty `extra`."""
+    tool = tool or ("terminal" if name in _TOOL_EVENTS else None)
+    extra = _EXTRAS.get(name) or next((extra for key, extra in _EXTRAS.items() if name.startswith(key)), {})
+    if name.startswith("command:"):
+        extra = extra | {"command": name.removeprefix("command:")}
+    return {
+        "hook_event_name": name,
+        "tool_name": tool,
+        "tool_input": deepcopy(_TOOL_INPUTS.get(tool, {})) if tool else None,
+        "session_id": _SESSION,
+        "cwd": "/home/user/project",
+        "profile": "default",
+        "extra": deepcopy(extra),
+    }

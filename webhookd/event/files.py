@@ -1,0 +1,159 @@
+"""Events from a stream that holds JSON objects, JSON Lines or arrays, in memory bounded by one event."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import msgspec
+
+from webhookd import jsontext
+from webhookd.encoding import detect_encoding
+from webhookd.errors import EventError, EventTooLargeError
+from webhookd.event.model import MAX_BYTES, Event
+from webhookd.event.parse import to_event
+
+_CHUNK = 256 * 1024
+_TOO_LARGE = f"the event is larger than {MAX_BYTES // 1024**2} MiB"
+_GAP = re.compile(r"[ \t\r\n\ufeff]*")  # joining two files leaves a byte order mark between events
+_LONGEST_TOKEN = len("-Infinity")
+_decode = msgspec.json.Decoder().decode
+# Used only to find where a value ends, so its integers need not be converted.
+_scan = json.JSONDecoder(parse_int=len).raw_decode
+
+
+def read_events(
+    stream: BinaryIO, *, label: str, via: str, source: str | None = None, hops: int = 0
+) -> Iterator[Event]:
+    """Yield each event in turn. Raises EventError or EventTooLargeError, naming the line and the cause."""
+    reader = _Reader(stream)
+    try:
+        for value in reader.values():
+            yield to_event(value, via=via, source=source, hops=hops)
+    except EventError as error:
+        item = f", item {reader.item} of the array" if reader.item else ""
+        raise type(error)(f"{label}, line {reader.line}{item}: {error}") from None
+
+
+class _Reader:
+    """A window on the text. `line` and `item` say where the value being read begins."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.line, self.item = 1, 0
+        self._chunks = _decoded(stream)
+        self._text, self._at = "", 0
+
+    def values(self) -> Iterator[Any]:
+        if not self._peek():
+            raise EventError("there is no event, only empty text")
+        tried = 0
+        while first := self._peek():
+            if first == "[":
+                yield from self._array()
+                continue
+            # The usual case, an event to a line, is parsed once. Each line gets one such try.
+            end = self._text.find("\n", self._at) if self.line != tried else None
+            tried = self.line
+            if end is not None and (value := self._whole(len(self._text) if end < 0 else end)) is not None:
+                yield value
+            else:
+                yield from self._value()
+
+    def _whole(self, end: int) -> dict[str, Any] | None:
+        if end - self._at > MAX_BYTES // 4:  # it may be past the limit once it is counted in bytes
+            return None
+        try:
+            value = _decode(self._text[self._at : end])
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+        if not isinstance(value, dict):
+            return None
+        self._at = end
+        return value
+
+    def _array(self) -> Iterator[Any]:
+        self._at += 1
+        after = self._peek()
+        while after != "]":
+            self._peek()
+            self.item += 1
+            yield from self._value()
+            after = self._peek()
+            if after not in (",", "]"):
+                raise EventError("not valid JSON: expected , or ] after it")
+            self._at += after == ","
+        self._at += 1
+        self.item = 0
+
+    def _value(self) -> Iterator[Any]:
+        end = self._find_end()
+        text = self._text[self._at : end]
+        if len(text) > MAX_BYTES // 4 and len(text.encode("utf-8", "surrogatepass")) > MAX_BYTES:
+            raise EventTooLargeError(_TOO_LARGE)
+        yield jsontext.loads(text)
+        self._move_to(end)  # only now, so that a complaint about the value names its first line
+
+    def _find_end(self) -> int:
+        while True:
+            try:
+                return _scan(self._text, self._at)[1]
+            except RecursionError:
+                raise EventError(jsontext.TOO_DEEP) from None
+            except json.JSONDecodeError as error:
+                held = len(self._text) - self._at
+                cut_short = (
+                    error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_TOKEN
+                )
+                if cut_short and held > MAX_BYTES:
+                    raise EventTooLargeError(_TOO_LARGE) from None
+                if not cut_short or not self._extend(min(3 * held, MAX_BYTES + 1 - held)):
+                    raise EventError(self._explain(error)) from None
+
+    def _explain(self, error: json.JSONDecodeError) -> str:
+        if error.msg.startswith("Unterminated") or not self._text[error.pos :].strip():
+            return "not valid JSON: it ends before the event is complete"
+        before = self._text[self._at : error.pos]
+        place = f"character {len(before) + 1}"
+        if lines := before.count("\n"):
+            place = f"line {self.line + lines}, column {error.colno}"
+        cause = error.msg.removesuffix(" at")
+        return f"not valid JSON: {cause[0].lower()}{cause[1:]} at {place}"
+
+    def _peek(self) -> str:
+        """Pass over white space and return the next character, or nothing at the end."""
+        while True:
+            if gap := _GAP.match(self._text, self._at):
+                self._move_to(gap.end())
+            if self._at < len(self._text) or not self._extend(1):
+                return self._text[self._at : self._at + 1]
+
+    def _move_to(self, position: int) -> None:
+        self.line += self._text.count("\n", self._at, position)
+        self._at = position
+
+    def _extend(self, wanted: int) -> bool:
+        parts = [self._text[self._at :]]
+        try:
+            while wanted > 0 and (chunk := next(self._chunks, "")):
+                parts.append(chunk)
+                wanted -= len(chunk)
+        except UnicodeDecodeError as error:
+            parts.append(error.object[: error.start].decode(error.encoding, "replace"))
+            self.line, self.item = self.line + sum(part.count("\n") for part in parts), 0
+            raise EventError(f"not valid {error.encoding.upper()}; save it as UTF-8") from None
+        if len(parts) > 1:
+            self._text, self._at = "".join(parts), 0
+        return len(parts) > 1
+
+
+def _decoded(stream: BinaryIO) -> Iterator[str]:
+    raw = stream.read(_CHUNK)
+    while 0 < len(raw) < 4 and (more := stream.read(_CHUNK)):
+        raw += more
+    decoder = codecs.getincrementaldecoder(detect_encoding(raw[:4]))("surrogatepass")
+    while raw:
+        if text := decoder.decode(raw):
+            yield text
+        raw = stream.read(_CHUNK)
+    decoder.decode(b"", final=True)
