@@ -1,0 +1,27 @@
+"""The `webhookd` command."""
+
+import sys
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    shared = []
+    while arguments and arguments[0].partition("=")[0] in ("--config", "--profile"):
+        width = 1 if "=" in arguments[0] else 2
+        shared += arguments[:width]
+        del arguments[:width]
+
+    # A shell hook runs once per agent event, so it must not wait for the rest of the command line to load.
+    if arguments[:1] == ["hook"]:
+        from webhookd.hermes.hook import main as hook
+
+        hook(shared + arguments[1:])
+        return 0
+
+    from webhookd.cli.app import run
+
+    return run(arguments, shared)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,142 @@
+"""The table of commands, and what becomes of an error. Only the command that was named is imported."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from webhookd import __version__
+from webhookd.errors import ConfigError, EventError, UsageError, WebhookdError
+
+if TYPE_CHECKING:
+    import typer
+
+
+class Command(NamedTuple):
+    module: str  # in webhookd.cli; it has a function, or a Typer of subcommands, with the command's name
+    summary: str
+    takes_config: bool = True
+
+
+SECTIONS = {
+    "Get started": {
+        "demo": Command("demo", "Watch an outage, retries and recovery, with no set-up", False),
+        "init": Command("start", "Write a webhookd.yaml and a .env to start from"),
+        "receive": Command("start", "Run a receiver that checks signatures, to try things on"),
+        "secret": Command("start", "Make a signing secret or a key pair", False),
+    },
+    "Send": {
+        "emit": Command("emit", "Accept one event, or a file of events"),
+        "hook": Command("", "Take one event from a shell hook's stdin"),
+        "run": Command("work", "Run the worker"),
+        "serve": Command("serve", "Run the worker with the HTTP API, dashboard and metrics"),
+        "flush": Command("work", "Deliver what is waiting now, and say whether it all went"),
+        "stop": Command("hermes", "End a worker that Hermes started"),
+    },
+    "Check": {
+        "list": Command("check", "List the endpoints"),
+        "doctor": Command("check", "Find what keeps events from arriving"),
+        "test": Command("trial", "Send a made-up event, and show the request and the answer"),
+        "status": Command("check", "Show backlogs, failures and workers"),
+        "deliveries": Command("log", "Search the delivery log"),
+        "show": Command("log", "Show one delivery with its attempts and payload"),
+    },
+    "Repair": {
+        "replay": Command("repair", "Send deliveries again, or move them to another endpoint"),
+        "cancel": Command("repair", "Cancel pending deliveries"),
+        "pause": Command("repair", "Hold an endpoint's deliveries"),
+        "resume": Command("repair", "Release a paused endpoint"),
+        "prune": Command("repair", "Delete finished deliveries that are past their retention"),
+    },
+    "Set up": {
+        "hermes": Command("hermes", "Install into Hermes Agent, or uninstall"),
+        "service": Command("service", "Print or install a systemd unit or a launchd agent"),
+        "db": Command("db", "Upgrade the outbox's tables"),
+    },
+}
+COMMANDS = {name: command for section in SECTIONS.values() for name, command in section.items()}
+
+_OPTIONS = """
+Options:
+  --config PATH   The config; else $WEBHOOKD_CONFIG, ./webhookd.yaml or Hermes's
+  --profile NAME  Use this Hermes profile's config
+  --version       Show the version
+
+`webhookd COMMAND --help` describes a command."""
+
+
+def run(arguments: list[str], shared: list[str]) -> int:
+    """Run a command and return its exit code. `shared` holds the options given before its name."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # an emoji must not crash a legacy code page
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = _dispatch(arguments, shared)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        return 1
+    except (WebhookdError, OSError) as error:
+        from webhookd.cli.output import complain
+
+        complain(str(error) if isinstance(error, WebhookdError) else _describe(error))
+        return 2 if isinstance(error, ConfigError | EventError | UsageError) else 1
+    return code
+
+
+def load(name: str) -> "typer.Typer":
+    import typer
+
+    module = import_module(f"webhookd.cli.{COMMANDS[name].module}")
+    target = getattr(module, name, None) or getattr(module, f"{name}_")  # `list_` spares the built-in
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    if isinstance(target, typer.Typer):
+        app.callback(help=COMMANDS[name].summary + ".")(lambda: None)
+        app.registered_commands = target.registered_commands
+    else:
+        app.command()(target)
+    return app
+
+
+def _dispatch(arguments: list[str], shared: list[str]) -> int:
+    name, *rest = arguments or ["--help"]
+    if name == "help" and rest:
+        name, rest = rest[0], [*rest[1:], "--help"]
+    if name in ("--help", "-h", "help", "hook"):
+        print(_help())
+        return 0 if arguments or not shared else 2
+    if name == "--version":
+        print(f"webhookd {__version__}")
+        return 0
+    if name not in COMMANDS:
+        from difflib import get_close_matches
+
+        hint = "".join(f"did you mean `{meant}`? " for meant in get_close_matches(name, COMMANDS, n=1))
+        raise UsageError(f"no command `{name}`; {hint}`webhookd --help` lists them")
+    if COMMANDS[name].takes_config:
+        end = rest.index("--") if "--" in rest else len(rest)
+        rest[end:end] = shared
+    try:
+        load(name)(rest, prog_name=f"webhookd {name}")
+    except SystemExit as exit:
+        return int(exit.code or 0)
+    return 0
+
+
+def _help() -> str:
+    lines = ["Usage: webhookd [OPTIONS] COMMAND [ARGS]...", "", "  Durable, signed outbound webhooks."]
+    for title, commands in SECTIONS.items():
+        lines += ["", f"{title}:", *(f"  {name:<12}{command.summary}" for name, command in commands.items())]
+    return "\n".join([*lines, _OPTIONS])
+
+
+def _describe(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)

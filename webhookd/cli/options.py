@@ -1,0 +1,48 @@
+"""The options that commands share, and what they open."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from webhookd.config.locate import find_config
+from webhookd.config.units import parse_duration
+from webhookd.errors import UsageError
+
+if TYPE_CHECKING:
+    from webhookd.instance import Instance
+
+ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="PATH", help="The config to use.")]
+ProfileOption = Annotated[
+    str | None, typer.Option("--profile", metavar="NAME", help="Use this Hermes profile's config.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
+
+
+@contextmanager
+def open_instance(config: Path | None, profile: str | None) -> Iterator["Instance"]:
+    path = find_config(config, profile)
+    from webhookd.instance import Instance  # SQLAlchemy is slow to import, and not every command needs it
+
+    with closing(Instance.open(path)) as instance:
+        yield instance
+
+
+def duration(option: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"{option} {error}") from None
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Return only if the user agrees. With nobody to ask, that takes `--yes`."""
+    if yes:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise UsageError(f"{question} Nothing was changed; add --yes to go ahead.")
+    typer.confirm(question, abort=True, err=True)
