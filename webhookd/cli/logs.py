@@ -1,0 +1,50 @@
+"""A worker's log on stderr, as lines for a person or as JSON for a collector."""
+
+import json
+import logging
+import time
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from webhookd.cli.output import one_line, printable
+from webhookd.clock import iso
+
+_RECORD_KEYS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+LogFormatOption = Annotated[LogFormat, typer.Option("--log-format", help="How to write the log.")]
+
+
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))
+        line = f"{moment} {record.levelname.lower():<7} {one_line(record.getMessage())}"
+        return printable(f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line)
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": iso(record.created),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        }
+        entry |= {key: value for key, value in vars(record).items() if key not in _RECORD_KEYS}
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry, default=str)
+
+
+def start_logging(log_format: LogFormat = LogFormat.TEXT, level: int = logging.INFO) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if log_format is LogFormat.JSON else _Text())
+    # Libraries stay at warnings: below that, httpx logs whole URLs, which are secrets.
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
+    logging.getLogger("webhookd").setLevel(level)
