@@ -105,7 +105,8 @@ def url_hash(url: str) -> str:
     """Stands for a URL in spool files, since a URL may hold a token."""
     import hashlib
 
-    return hashlib.sha256(url.strip().encode(errors="replace")).hexdigest()[:16]
+    scheme, _, rest = url.strip().partition("://")
+    return hashlib.sha256(f"{scheme.lower()}://{rest}".encode(errors="replace")).hexdigest()[:16]
 
 
 def waiting(folder: Folder) -> list[str]:

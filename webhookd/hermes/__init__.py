@@ -1,0 +1,1 @@
+"""The Hermes integration. Imports nothing, since `webhookd hook` passes through here."""

@@ -1,0 +1,90 @@
+"""A user's config.yaml: rewritten in its own encoding and line ends, its changes shown without secrets."""
+
+import difflib
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from webhookd.config.urls import MASK, show_url
+from webhookd.encoding import decode_text, detect_encoding
+from webhookd.errors import ConfigError
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_URL = re.compile(r"""(?i)\b[a-z][a-z0-9+]*://(?:\$\{\w+\}|[^\s"',\]}\\])+""")
+_SECRET_VALUE = re.compile(
+    r"""(?ix)( \b [\w-]* (?:secret|token|password|key|authorization) \\?["']? \ *:\ * )"""
+    r"""( \\".*?\\" | "[^"]*" | '[^']*' | [^\s,}#][^,}#]*? (?= \ *[,}#] | $ ) )"""
+)
+
+
+class ConfigFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.raw = self._read()
+        self.text = decode_text(self.raw or b"")
+
+    def encode(self, text: str) -> bytes:
+        """New text as this file would hold it. A line that stays keeps its own line end."""
+        raw = self.raw or b""
+        codec = detect_encoding(raw[:4]).removesuffix("-sig")
+        if codec in ("utf-16", "utf-32"):
+            codec += "-le" if raw.startswith(b"\xff") else "-be"
+        original = raw.decode(codec)
+        ends = _LINE_END.findall(original) or ["\n"]
+        old, new = self.text.split("\n")[:-1], text.split("\n")
+        chosen = [max(sorted(set(ends)), key=ends.count)] * (len(new) - 1) + [""]
+        for at_old, at_new, size in difflib.SequenceMatcher(None, old, new[:-1]).get_matching_blocks():
+            chosen[at_new : at_new + size] = ends[at_old : at_old + size]
+        mark = "\ufeff" if original.startswith("\ufeff") else ""
+        return (mark + "".join(line + end for line, end in zip(new, chosen, strict=True))).encode(codec)
+
+    def diff(self, text: str) -> list[str]:
+        """With no lines of context, since those may hold Hermes's own keys."""
+        name = str(self.path)
+        lines = difflib.unified_diff(self.text.splitlines(), text.splitlines(), name, name, n=0, lineterm="")
+        return [line if number < 2 else _masked(line) for number, line in enumerate(lines)]
+
+    def replace(self, text: str) -> Path | None:
+        """Write in one step, and return where the old content now is."""
+        if self._read() != self.raw:
+            raise ConfigError(f"{self.path} has just changed; run this again")
+        backup = None
+        if self.raw is not None:
+            stamp = time.strftime("%Y%m%d-%H%M%S")
+            names = (f"{self.path.name}.webhookd-{stamp}{f'-{n}' if n else ''}.bak" for n in range(100))
+            backup = next(path for path in map(self.path.with_name, names) if not path.exists())
+            write_atomically(backup, self.raw)
+        write_atomically(self.path.resolve(), self.encode(text))  # through a link, not over it
+        return backup
+
+    def _read(self) -> bytes | None:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return None
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """A file that exists keeps its mode and owner."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileNotFoundError, PermissionError):
+            old = path.stat()
+            draft.chmod(old.st_mode)
+            if hasattr(os, "chown"):
+                os.chown(draft, old.st_uid, old.st_gid)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _masked(line: str) -> str:
+    line = _URL.sub(lambda url: show_url(url[0]), line)
+    return _SECRET_VALUE.sub(lambda pair: pair[0] if "${" in pair[2] else pair[1] + MASK, line)

@@ -1,0 +1,50 @@
+"""What the rest of webhookd tells the capturing side and the autostarted worker, through the state folder."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from webhookd import presence
+from webhookd.config import Config
+from webhookd.errors import WebhookdError
+from webhookd.hermes import launch, subscriptions
+
+_STOP_TIMEOUT = 90.0  # an attempt in flight may take 60 s
+_LOOK_EVERY = 0.02
+
+
+def take_snapshot(config: Config) -> None:
+    events = [
+        event for endpoint in config.endpoints.values() if endpoint.enabled for event in endpoint.events
+    ]
+    taken = subscriptions.Subscriptions(events, config.variables, config.settings.autostart)
+    with suppress(OSError):  # it only saves work, or stands in for Hermes's own loader
+        subscriptions.save_snapshot(config.state_dir, taken, subscriptions.version_of(config.path))
+
+
+def is_autostarted(state_dir: Path) -> bool:
+    """Whether an autostarted worker is alive or on its way."""
+    return launch.is_starting(str(state_dir)) or presence.is_locked(state_dir / launch.LOCK)
+
+
+def stop(state_dir: Path) -> bool:
+    """End the autostarted worker and wait for it. False if there was none.
+
+    The request is a held lock, not a signal: a recorded pid may by now be another process's, or be of
+    another container, and a lock cannot outlive this process and stop a later worker.
+    """
+    if not is_autostarted(state_dir):
+        return False
+    request = presence.open_lock(state_dir / launch.STOP)
+    deadline = time.monotonic() + _STOP_TIMEOUT
+    try:
+        asked = False
+        while is_autostarted(state_dir):
+            if time.monotonic() > deadline:
+                raise WebhookdError(f"the worker has not stopped; see {state_dir / launch.LOG}")
+            asked = asked or presence.try_lock(request)
+            time.sleep(_LOOK_EVERY)
+    finally:
+        os.close(request)
+    return True

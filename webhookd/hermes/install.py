@@ -1,0 +1,106 @@
+"""Installing into a Hermes home and uninstalling: first a plan to show, then its carrying out."""
+
+import os
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from webhookd.config import Config, Settings, load_config
+from webhookd.config.entry import HERMES_KEYS
+from webhookd.config.locate import HERMES_NAME, ensure_state_dir, state_dir_for
+from webhookd.event.catalog import PLUGIN_EVENTS
+from webhookd.hermes import bundle, control, handover, launch, yamltext
+from webhookd.hermes.configfile import ConfigFile, write_atomically
+from webhookd.hermes.plugin import loads
+from webhookd.hermes.subscriptions import dig
+from webhookd.wire import Redactor, refine
+
+
+@dataclass
+class Plan:
+    config: Config
+    file: ConfigFile
+    text: str  # what config.yaml is to hold
+    write: dict[Path, bytes] = field(default_factory=dict)
+    remove: list[Path] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def home(self) -> Path:
+        return self.file.path.parent
+
+    @property
+    def changes_anything(self) -> bool:
+        return bool(self.write or self.remove or self.text != self.file.text)
+
+    def diff(self) -> list[str]:
+        return list(map(Redactor(self.config).text, self.file.diff(self.text)))
+
+
+def plan_install(home: Path) -> Plan:
+    config = _load(home)
+    file = ConfigFile(config.path)
+    wanted = bundle.contents()
+    write = {home / path: wanted[path] for path in bundle.outdated(home, wanted)}
+    warnings = [problem.message for problem in config.problems if "reading it as" not in problem.message]
+    return Plan(config, file, handover.hand_over(file.text, config), write, warnings=warnings)
+
+
+def plan_uninstall(home: Path) -> Plan:
+    config = _load(home)
+    file = ConfigFile(config.path)
+    remove = [home / path for path in (bundle.GATEWAY_HOOK_DIR, bundle.PLUGIN_DIR) if (home / path).exists()]
+    plan = Plan(config, file, handover.hand_back(file.text, config), remove=remove)
+    if plan.changes_anything:
+        plan.warnings = _what_hermes_ignores(config, file.text)
+    return plan
+
+
+def install(plan: Plan) -> Path | None:
+    """Returns the config's backup, if it changed. The plugin goes first, so no entry is left unserved."""
+    state_dir = plan.config.state_dir
+    ensure_state_dir(state_dir)
+    for path, content in plan.write.items():
+        write_atomically(path, content, 0o644)
+    backup = plan.file.replace(plan.text) if plan.text != plan.file.text else None
+    control.take_snapshot(load_config(plan.config.path))
+    # A worker of the webhookd before an upgrade must go, but what it was waiting to send must not stall.
+    if control.stop(state_dir) and launch.may_have_backlog(str(state_dir)):
+        env = launch.environment(plan.config.variables, os.environ.get)
+        launch.start(launch.own_command(), str(plan.config.path), str(state_dir), env)
+    return backup
+
+
+def uninstall(plan: Plan) -> Path | None:
+    """Returns the config's backup, if it changed. The outbox stays."""
+    backup = plan.file.replace(plan.text) if plan.text != plan.file.text else None
+    for folder in plan.remove:
+        shutil.rmtree(folder)
+    control.stop(plan.config.state_dir)
+    return backup
+
+
+def profile_homes(root: Path) -> list[Path]:
+    return [root, *sorted(home for home in root.glob("profiles/[!.]*") if home.is_dir())]
+
+
+def _load(home: Path) -> Config:
+    path = home / HERMES_NAME
+    if path.exists():
+        return load_config(path, refine)
+    return Config(path, state_dir_for(path), Settings(database="", instance="", source=""), endpoints={})
+
+
+def _what_hermes_ignores(config: Config, text: str) -> list[str]:
+    warnings = []
+    for name, endpoint in config.endpoints.items():
+        ignored = sorted(endpoint.keys - HERMES_KEYS)
+        ignored += [f"the event {event}" for event in endpoint.events if event not in PLUGIN_EVENTS]
+        if ignored:
+            warnings.append(f'endpoint "{name}": Hermes will ignore {", ".join(ignored)}')
+    if dig(yamltext.load(text), "webhookd", "outbound"):
+        warnings.append("the entries under webhookd.outbound stay there, where Hermes does not read them")
+    hermes = loads.latest(config.state_dir)
+    if config.endpoints and hermes and not hermes["builtin_sender"]:
+        warnings.append("this Hermes has no sender of its own, so nothing will serve hooks.outbound")
+    return warnings

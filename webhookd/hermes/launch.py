@@ -1,0 +1,137 @@
+"""Starting a detached worker from a process that must not wait for it.
+
+This file also runs inside Hermes, as a copy. The worker's side is in `autostart`.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from contextlib import suppress
+
+from .. import presence, spool
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+
+# Files in the state folder.
+LOCK = "autostart.lock"  # held by the one autostarted worker
+STARTING = "autostart.starting"  # from a launch until the worker is up; left behind if it never is
+IDLE = "autostart.idle"  # the last autostarted worker left nothing pending
+STOP = "autostart.stop"  # held by `webhookd stop`
+LOG = "worker.log"
+
+START_TIMEOUT = 10.0  # also the least time between launches of a worker that cannot start
+MAX_LOG_BYTES = 1024 * 1024
+
+_PASSED_ON = frozenset(
+    {"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR", "LD_LIBRARY_PATH"}
+    | {"SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "USERPROFILE", "USERNAME", "APPDATA", "LOCALAPPDATA"}
+    | {"PROGRAMDATA", "PATHEXT", "TEMP", "TMP"}
+    | {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
+    | {"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}
+)
+
+
+def own_command() -> list[str]:
+    """Runs this webhookd. `-P` keeps the working directory off its import path."""
+    return [sys.executable, "-P", "-m", "webhookd"]
+
+
+def environment(variables: Iterable[str], resolve: Callable[[str], str | None]) -> dict[str, str]:
+    """What a worker needs, and so none of the agent's keys and no `PYTHONPATH`."""
+    system = {
+        name: value
+        for name, value in os.environ.items()
+        if name.upper() in _PASSED_ON or name.startswith("LC_")
+    }
+    own = [name for name in os.environ if name.startswith("WEBHOOKD_")]
+    return system | {name: value for name in (*own, *variables) if (value := resolve(name)) is not None}
+
+
+def is_needed(state_dir: str) -> bool:
+    """Whether no worker is alive or on its way."""
+    return not (
+        is_starting(state_dir)
+        or presence.is_locked(f"{state_dir}/{LOCK}")
+        or presence.anyone_alive(state_dir)
+    )
+
+
+def is_starting(state_dir: str) -> bool:
+    return abs(time.time() - _modified(f"{state_dir}/{STARTING}")) < START_TIMEOUT
+
+
+def may_have_backlog(state_dir: str) -> bool:
+    """A guess from files alone, which errs towards yes."""
+    if spool.has_waiting(f"{state_dir}/spool") or presence.departed(state_dir):
+        return True
+    used = max(_modified(f"{state_dir}/{name}") for name in (LOCK, "outbox.db", "outbox.db-wal"))
+    return used > _modified(f"{state_dir}/{IDLE}")
+
+
+def start(command: Sequence[str], config_path: str, state_dir: str, env: dict[str, str]) -> None:
+    """Launch a worker, unless another process has just done so. Raises OSError."""
+    import subprocess
+    import threading
+
+    if not _take_turn(state_dir):
+        return
+    cap_log(state_dir)
+    log = os.open(f"{state_dir}/{LOG}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    try:
+        worker = subprocess.Popen(
+            [*command, "run", "--autostarted", "--config", config_path],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=state_dir,
+            env=env,
+            start_new_session=True,
+            creationflags=flags,
+        )
+    except OSError as error:
+        os.write(log, f"could not start a worker: {error}\n".encode(errors="replace"))
+        raise
+    finally:
+        os.close(log)
+    # Unless someone waits for it, a worker that ends before a long-lived Hermes stays as a zombie.
+    threading.Thread(target=worker.wait, name="webhookd-worker", daemon=True).start()
+
+
+def cap_log(state_dir: str) -> None:
+    """Move a long log's end to `worker.log.1`. The file itself stays, since the worker has it open."""
+    path = f"{state_dir}/{LOG}"
+    with suppress(OSError):
+        if os.path.getsize(path) <= MAX_LOG_BYTES:
+            return
+        with open(path, "r+b") as log:
+            log.seek(-MAX_LOG_BYTES, os.SEEK_END)
+            end = log.read()
+            log.truncate(0)
+        with open(os.open(f"{path}.1", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as older:
+            older.write(end)
+
+
+def _take_turn(state_dir: str) -> bool:
+    path = f"{state_dir}/{STARTING}"
+    if os.path.exists(path) and not is_starting(state_dir):
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        return False
+    return True
+
+
+def _modified(path: str) -> float:
+    try:
+        return os.path.getmtime(path)
+    except OSError:
+        return 0.0

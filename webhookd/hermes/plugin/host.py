@@ -1,0 +1,79 @@
+"""Everything that is asked of Hermes itself. Its modules are no contract, so any question may fail."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+_BUILTIN_SENDER = "agent.outbound_webhooks"
+
+
+def home() -> str | None:
+    """The home of the profile that is firing. One gateway may serve several."""
+    found = _ask("hermes_constants", "get_hermes_home")
+    return os.path.abspath(found) if found else None
+
+
+def profile_name() -> str | None:
+    name = _ask("hermes_cli.profiles", "get_active_profile_name")
+    return name if isinstance(name, str) else None
+
+
+def config(*, expanded: bool = True) -> dict[str, Any] | None:
+    """The firing profile's config, with or without `${VAR}` filled in."""
+    found = _ask("hermes_cli.config", "load_config" if expanded else "read_raw_config")
+    return found if isinstance(found, dict) else None
+
+
+def hook_names() -> frozenset[str] | None:
+    try:
+        return frozenset(import_module("hermes_cli.plugins").VALID_HOOKS)
+    except Exception:
+        return None
+
+
+def variable(name: str, *, launch_profile: bool) -> str | None:
+    """A variable as the firing profile sees it. The environment is the launch profile's alone."""
+    value = _ask("agent.secret_scope", "get_secret", name)
+    if isinstance(value, str):
+        return value
+    return os.environ.get(name) if launch_profile else None
+
+
+def session_platform() -> str:
+    """Where the message that started this turn came from, if the gateway knows."""
+    if "gateway.session_context" not in sys.modules:
+        return ""
+    return str(_ask("gateway.session_context", "get_session_env", "HERMES_SESSION_PLATFORM") or "")
+
+
+def redact(text: str) -> str:
+    """The text after Hermes's redactor, forced on; empty if that fails."""
+    for options in ({"redact_url_credentials": True}, {}):  # not every Hermes has the option
+        redacted = _ask("agent.redact", "redact_sensitive_text", text, force=True, **options)
+        if isinstance(redacted, str):
+            return redacted
+    return ""
+
+
+def has_builtin_sender() -> bool:
+    try:
+        return builtin_sender_loaded() or find_spec(_BUILTIN_SENDER) is not None
+    except Exception:
+        return False
+
+
+def builtin_sender_loaded() -> bool:
+    return _BUILTIN_SENDER in sys.modules
+
+
+def in_safe_mode() -> bool:
+    return os.environ.get("HERMES_SAFE_MODE", "").strip().lower() in ("1", "true", "yes", "on")
+
+
+def _ask(module: str, function: str, /, *arguments: object, **options: object) -> Any:
+    try:
+        return getattr(sys.modules.get(module) or import_module(module), function)(*arguments, **options)
+    except Exception:
+        return None

@@ -1,0 +1,83 @@
+"""One Hermes profile as this process sees it: what it subscribes to, and where its events go."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from ... import spool
+from .. import launch
+from ..subscriptions import Subscriptions, from_config, load_snapshot, version_of
+from . import host
+from .builtin import BuiltinSender
+
+INSTALLED = Path("plugins", "webhookd", "installed.json")
+
+
+class Profile:
+    def __init__(self, home: str, *, launch_profile: bool) -> None:
+        """Raises OSError if webhookd is not installed in that home."""
+        installed = json.loads(Path(home, INSTALLED).read_bytes())
+        self.home = home
+        self.digest: str = installed["digest"]
+        self.hooks = host.hook_names() or frozenset(installed["hooks"])
+        self.name = Path(home).name if Path(home).parent.name == "profiles" else "default"
+        self._command: list[str] = installed["command"]
+        self._launch_profile = launch_profile
+        self._config_path = os.path.join(home, "config.yaml")
+        self.state_dir = self._find_state_dir()
+        self._spool_dir = os.path.join(self.state_dir, "spool")
+        self._version: list[int] | None = None
+        self._wanted: dict[str, bool] = {}
+        self._subscriptions = Subscriptions(())
+        self._builtin: BuiltinSender | None = None
+        self._refresh()
+
+    def wants(self, event: str) -> bool:
+        if version_of(self._config_path) != self._version:
+            self._refresh()
+        wanted = self._wanted
+        if event not in wanted:
+            wanted[event] = self._subscriptions.wants(event)
+        return wanted[event]
+
+    def write(self, event: dict[str, Any], *, via: str) -> None:
+        taken = self._builtin.urls(event["hook_event_name"], event["tool_name"]) if self._builtin else ()
+        spool.write(self._spool_dir, event, via=via, builtin=taken)
+        self._start_worker()
+
+    def resume_backlog(self) -> None:
+        if launch.may_have_backlog(self.state_dir):
+            self._start_worker()
+
+    def _start_worker(self) -> None:
+        if self._subscriptions.autostart and launch.is_needed(self.state_dir):
+            env = launch.environment(self._subscriptions.variables, self._variable)
+            launch.start(self._command, self._config_path, self.state_dir, env)
+
+    def _refresh(self) -> None:
+        version = version_of(self._config_path)
+        config = host.config() if host.home() == self.home else None  # Hermes reads only the firing one
+        if config is None:
+            latest = load_snapshot(self.state_dir) or Subscriptions(())
+        else:
+            latest = from_config(config, host.config(expanded=False) or config)
+            self._builtin = self._builtin or BuiltinSender(config, self.hooks)
+        # Only ever more, so that a config caught half-saved loses no event.
+        known = self._subscriptions
+        self._subscriptions = Subscriptions(
+            known.events | latest.events, known.variables | latest.variables, latest.autostart
+        )
+        self._wanted = {}
+        self._version = version
+
+    def _find_state_dir(self) -> str:
+        chosen = self._variable("WEBHOOKD_STATE_DIR")
+        if chosen:
+            return os.path.abspath(os.path.expanduser(chosen))
+        return os.path.join(self.home, ".webhookd", "config")
+
+    def _variable(self, name: str) -> str | None:
+        if host.home() not in (None, self.home):
+            return None
+        return host.variable(name, launch_profile=self._launch_profile)

@@ -1,0 +1,53 @@
+"""What later hooks leave out about a session: its platform, and whether a webhook started it."""
+
+from collections import OrderedDict
+from typing import Any
+
+from ..subscriptions import dig
+from . import host
+
+HOOKS = ("on_session_start", "subagent_start")
+
+_REMEMBERED = 10_000
+
+
+class Recent(OrderedDict[str, Any]):
+    """Forgets the least lately set, since a gateway runs for months."""
+
+    def remember(self, key: object, value: Any) -> None:
+        if key and isinstance(key, str):
+            self[key] = value
+            self.move_to_end(key)
+            if len(self) > _REMEMBERED:
+                self.popitem(last=False)
+
+
+class Sessions:
+    def __init__(self) -> None:
+        self._platforms = Recent()
+        self._woken = Recent()
+
+    def observe(self, arguments: dict[str, Any]) -> bool:
+        """Learn from a hook's arguments, and say whether a webhook set off the run that they are of."""
+        session = session_of(arguments)
+        platform = arguments.get("platform") or _platform_of_message(arguments)
+        if platform:
+            self._platforms.remember(session, platform)
+        woken = platform == "webhook" or session in self._woken or host.session_platform() == "webhook"
+        if woken:
+            self._woken.remember(session, True)
+            self._woken.remember(arguments.get("child_session_id"), True)
+        return woken
+
+    def platform(self, session: str) -> str:
+        return str(self._platforms.get(session) or host.session_platform())
+
+
+def session_of(arguments: dict[str, Any]) -> str:
+    return str(arguments.get("session_id") or arguments.get("parent_session_id") or "")
+
+
+def _platform_of_message(arguments: dict[str, Any]) -> object:
+    """The hooks that fire before there is a session hold the platform inside the message."""
+    source = getattr(arguments.get("event"), "source", None)
+    return getattr(getattr(source, "platform", None), "value", None) or dig(arguments, "source", "platform")

@@ -1,0 +1,127 @@
+"""The little that capturing must know of a config, and its snapshot for where no YAML can be read.
+
+This file also runs inside Hermes, as a copy.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+REQUEST = "on_human_input_request"
+RESOLVED = "on_human_input_resolved"
+MOVED_SETTINGS = ("plugins", "entries", "webhookd", "settings")
+
+_SNAPSHOT = "subscriptions.json"
+_VARIABLE = r"""\$\{(?:env:)?(\w+)\}|_env["']?\s*:\s*["']?(\w+)"""
+
+
+class Subscriptions:
+    def __init__(self, events: Iterable[str], variables: Iterable[str] = (), autostart: bool = True) -> None:
+        self.events = frozenset(events)  # names and wildcards
+        self.variables = frozenset(variables)  # the names that the config reads from the environment
+        self.autostart = autostart
+
+    def wants(self, name: str) -> bool:
+        if name == RESOLVED and self.wants(REQUEST):
+            return True  # it stops the `unanswered_after` timer
+        return any(_matches(pattern, name) for pattern in self.events)
+
+
+def from_config(config: dict[str, Any], unexpanded: dict[str, Any]) -> Subscriptions:
+    """Read a parsed config leniently. To capture too much is harmless, for the worker judges each event."""
+    entries = [entry for block in _blocks(config) for entry in entries_in(dig(block, "outbound"))]
+    events = [name for e in entries if not _is_off(e.get("enabled")) for name in _names(e.get("events"))]
+    autostart = not any(_is_off(dig(block, "autostart")) for block in _blocks(config)[1:])
+    hooks, *settings = _blocks(unexpanded)
+    return Subscriptions(events, variables_in(repr([dig(hooks, "outbound"), settings])), autostart)
+
+
+def variables_in(text: str) -> set[str]:
+    """The names in `${NAME}` and after `*_env` keys."""
+    return {reference or named for reference, named in re.findall(_VARIABLE, text)}
+
+
+def entries_in(outbound: Any) -> list[dict[str, Any]]:
+    """The entries of an `outbound` value, in each shape that `hermes config set` has saved."""
+    if isinstance(outbound, str):
+        try:
+            outbound = json.loads(outbound)
+        except ValueError:
+            return []
+    if isinstance(outbound, dict):
+        outbound = [outbound] if "events" in outbound or "url" in outbound else list(outbound.values())
+    return [entry for entry in outbound if isinstance(entry, dict)] if isinstance(outbound, list) else []
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def version_of(path: str | os.PathLike[str]) -> list[int]:
+    """Changes when the file does; empty if there is no such file."""
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return []
+    return [stat.st_mtime_ns, stat.st_size]
+
+
+def save_snapshot(state_dir: str | os.PathLike[str], taken: Subscriptions, version: list[int]) -> None:
+    path = os.path.join(state_dir, _SNAPSHOT)
+    snapshot = {
+        "events": sorted(taken.events),
+        "variables": sorted(taken.variables),
+        "autostart": taken.autostart,
+        "config": version,
+    }
+    draft = f"{path}.{os.getpid()}"
+    with open(draft, "w", encoding="utf-8") as file:
+        json.dump(snapshot, file)
+    os.replace(draft, path)
+
+
+def load_snapshot(
+    state_dir: str | os.PathLike[str], version: list[int] | None = None
+) -> Subscriptions | None:
+    """The snapshot, if there is one and it is of that version of the config."""
+    try:
+        with open(os.path.join(state_dir, _SNAPSHOT), "rb") as file:
+            snapshot = json.load(file)
+        if version in (None, snapshot["config"]):
+            return Subscriptions(snapshot["events"], snapshot["variables"], snapshot["autostart"])
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    return None
+
+
+def _blocks(config: dict[str, Any]) -> list[Any]:
+    return [dig(config, "hooks"), dig(config, "webhookd"), dig(config, *MOVED_SETTINGS)]
+
+
+def _names(events: Any) -> list[str]:
+    if isinstance(events, dict):
+        events = list(events.values())
+    text = " ".join(map(str, events)) if isinstance(events, list) else str(events or "")
+    return re.findall(r"""[^\s,\[\]"']+""", text)
+
+
+def _is_off(value: Any) -> bool:
+    return str(value).strip().lower() in ("false", "no", "off", "0")
+
+
+def _matches(pattern: str, name: str) -> bool:
+    from fnmatch import fnmatchcase
+
+    # A callback on a stream hook changes how Hermes calls its provider, so it must be asked for.
+    if name.startswith("on_stream_") and not pattern.startswith("on_stream"):
+        return False
+    return pattern == name or ("*" in pattern and fnmatchcase(name, pattern))

@@ -1,0 +1,263 @@
+"""Edits to YAML text that leave every other line as it was.
+
+A round trip through a YAML library would restyle the file, so the parser only says where things are.
+Each function takes and returns text with `\\n` line ends. The caller checks the result by parsing it.
+"""
+
+import json
+import re
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ruamel.yaml import YAML, events
+
+from webhookd.errors import ConfigError
+from webhookd.hermes.subscriptions import dig
+
+KeyPath = tuple[str, ...]
+
+
+@dataclass
+class _Span:
+    """Where a value stands in the text."""
+
+    kind: Literal["map", "list", "scalar", "alias"]
+    start: int
+    end: int
+    column: int
+    value: str = ""  # of a scalar
+    flow: bool = False
+    children: list["_Span"] = field(default_factory=list)  # in a map, keys and values by turns
+
+    @property
+    def pairs(self) -> list[tuple["_Span", "_Span"]]:
+        return list(zip(self.children[::2], self.children[1::2], strict=True)) if self.kind == "map" else []
+
+
+def load(text: str) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        return _yaml().load(text)
+
+
+def take_items(text: str, path: KeyPath) -> tuple[str, list[str]]:
+    """Cut out a list, and the keys that this leaves empty. Each item comes unindented, with its comments."""
+    if _find(text, path) is None:
+        return text, []
+    text = _as_block_list(text, path)
+    key, value = _require(text, path)
+    first = position = _line_end(text, key.end)
+    items = []
+    for item in value.children:
+        end = (
+            _block_end(text, item.end, key.column)
+            if item is value.children[-1]
+            else _line_end(text, item.end)
+        )
+        lines = text[position:end]
+        dash = re.search(r"^ *(?=-\s)", lines, re.M)
+        items.append(re.sub(rf"(?m)^ {{1,{len(dash[0])}}}", "", lines) if dash and dash[0] else lines)
+        position = end
+    return _prune(text[:first] + text[position:], path), items
+
+
+def add_items(text: str, path: KeyPath, items: list[str]) -> str:
+    """Append items as `take_items` gave them, making the list and the keys above it if need be."""
+    if not items:
+        return text
+    text = _as_block_list(_with_key(text, path), path)
+    key, value = _require(text, path)
+    dash = re.compile(r"^ *(?=-\s)", re.M).search(text, key.end, value.end + 1) if value.children else None
+    at = _line_end(text, value.end)
+    return text[:at] + _indent("".join(items), len(dash[0]) if dash else key.column + 2) + text[at:]
+
+
+def add_word(text: str, path: KeyPath, word: str) -> str:
+    """Append to a list of plain words, in the style that it has."""
+    found = _find(text, path)
+    if not found or found[1].kind != "list" or not found[1].flow:
+        return add_items(text, path, [f"- {word}\n"])
+    words = found[1].children
+    at = words[-1].end if words else found[1].end - 1
+    return f"{text[:at]}{', ' if words else ''}{word}{text[at:]}"
+
+
+def remove_word(text: str, path: KeyPath, word: str) -> str:
+    while found := _find(text, path):
+        words = found[1].children
+        index = next((index for index, span in enumerate(words) if span.value == word), None)
+        if index is None:
+            break
+        start, end = words[index].start, words[index].end
+        if not found[1].flow:
+            text = _prune(_without_line(text, start), path)
+        elif comma := re.compile(r"\s*, *").match(text, end):
+            text = text[:start] + text[comma.end() :]
+        else:
+            text = re.sub(r", *\Z", "", text[:start]) + text[end:]
+    return text
+
+
+def with_name(item: str, name: str) -> str:
+    """The item with `name` as its first key. One that has the key already, or no keys, stays as it is."""
+    entry = _parse(item).children[0]
+    if not entry.pairs or any(key.value == "name" for key, _ in entry.pairs):
+        return item
+    first = entry.children[0]
+    written = name if re.fullmatch(r"[\w.]+(-[\w.]+)+", name) and load(name) == name else json.dumps(name)
+    gap = ", " if entry.flow else "\n" + " " * first.column
+    return f"{item[: first.start]}name: {written}{gap}{item[first.start :]}"
+
+
+def _with_key(text: str, path: KeyPath) -> str:
+    for depth, name in enumerate(path):
+        text = _as_block(text, path[:depth])
+        if _find(text, path[: depth + 1]):
+            continue
+        if depth:
+            key, parent = _require(text, path[:depth])
+            column = parent.children[0].column if parent.children else key.column + 2
+            at = _block_end(text, parent.end, key.column)
+        else:
+            root = _parse(text)
+            column = root.children[0].column if root.children else 0
+            closing = re.compile(r"^\.\.\.\s", re.M).search(text, root.end)
+            at = closing.start() if closing else len(text)
+        text = f"{text[:at]}{' ' * column}{name}:\n{text[at:]}"
+    return text
+
+
+def _as_block_list(text: str, path: KeyPath) -> str:
+    """Rewrite whatever stands for a list at this path as one with a dash for each item."""
+    for depth in range(len(path)):
+        text = _as_block(text, path[:depth])
+    _, value = _require(text, path)
+    if value.kind == "scalar" and value.value.lstrip().startswith(("[", "{")):
+        text = text[: value.start] + " ".join(value.value.splitlines()) + text[value.end :]
+    text = _as_block(text, path)
+    _, value = _require(text, path)
+    if value.pairs and not all(key.value.isdecimal() for key, _ in value.pairs):  # one entry, with no dash
+        first = value.children[0]
+        return (
+            text[: first.start]
+            + "- "
+            + text[first.start : value.end].replace("\n", "\n  ")
+            + text[value.end :]
+        )
+    for key, item in reversed(value.pairs):
+        colon = text.index(":", key.end) + 1
+        if text[colon : item.start].isspace() and item.column > key.column + 1 and not item.flow:
+            text = text[: key.start] + "-".ljust(item.column - key.column) + text[item.start :]
+        else:
+            text = f"{text[: key.start]}-{text[colon:]}"
+    return text
+
+
+def _as_block(text: str, path: KeyPath) -> str:
+    """Put each child of the value at this path on a line of its own. An empty value leaves a bare key."""
+    key, value = _require(text, path) if path else (None, _parse(text))
+    if value.kind == "alias":
+        copy = json.dumps(dig(load(text), *path), ensure_ascii=False, default=str)
+        return _as_block(text[: value.start] + copy + text[value.end :], path)
+    if not value.flow and value.kind != "scalar":
+        return text
+    edges = [value.start, *(edge for child in value.children for edge in (child.start, child.end)), value.end]
+    gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    lines = re.findall(r"#.*", "\n".join(gaps)) if value.flow else []
+    written = [text[child.start : child.end].replace("\n", "\n  ") for child in value.children]
+    if value.kind == "map":
+        lines += [f"{name}: {item}" for name, item in zip(written[::2], written[1::2], strict=True)]
+    else:
+        lines += [f"- {item}" for item in written]
+    block = _indent("".join(f"{line}\n" for line in lines), key.column + 2 if key else 0)
+    end = _line_end(text, value.end)
+    line = text[: value.start].rstrip(" ") + text[value.end : end]
+    return (line if line.strip() else "") + block + text[end:]
+
+
+def _prune(text: str, path: KeyPath) -> str:
+    for depth in range(len(path), 0, -1):
+        key, value = _require(text, path[:depth])
+        if value.start != value.end:
+            break
+        text = _without_line(text, key.start)
+    return text
+
+
+def _without_line(text: str, position: int) -> str:
+    """Remove a line that holds one word, but not its comment."""
+    start, end = text.rfind("\n", 0, position) + 1, _line_end(text, position)
+    comment = re.match(r"( *)\S.*? (#.*\n)", text[start:end])
+    return text[:start] + (comment[1] + comment[2] if comment else "") + text[end:]
+
+
+def _line_end(text: str, position: int) -> int:
+    return text.find("\n", position) + 1 or len(text)
+
+
+def _block_end(text: str, position: int, column: int) -> int:
+    """The end of this line, and of the comments below it that are indented past the column."""
+    at = _line_end(text, position)
+    comments = re.compile(rf"(?:\n* {{{column + 1},}}#.*\n)+").match(text, at)
+    return comments.end() if comments else at
+
+
+def _indent(lines: str, columns: int) -> str:
+    return re.sub(r"(?m)^(?=.)", " " * columns, lines)
+
+
+def _require(text: str, path: KeyPath) -> tuple[_Span, _Span]:
+    if found := _find(text, path):
+        return found
+    raise ConfigError(f"{'.'.join(path)} is not written out in its own place")
+
+
+def _find(text: str, path: KeyPath) -> tuple[_Span, _Span] | None:
+    """The key at this path, and its value."""
+    key = value = _parse(text)
+    for name in path:
+        found = [pair for pair in value.pairs if pair[0].value == name]
+        if len(found) > 1:
+            raise ConfigError(f"{name} is written twice; merge the two")
+        if not found:
+            return None
+        key, value = found[0]
+    return key, value
+
+
+def _parse(text: str) -> _Span:
+    open_spans = [_Span("list", 0, 0, 0)]
+    for event in _yaml().parse(text):
+        start, end, column = event.start_mark.index, event.end_mark.index, event.start_mark.column
+        siblings = open_spans[-1].children
+        if isinstance(event, events.CollectionStartEvent):
+            is_map = isinstance(event, events.MappingStartEvent)
+            siblings.append(
+                _Span("map" if is_map else "list", start, end, column, flow=bool(event.flow_style))
+            )
+            open_spans.append(siblings[-1])
+        elif isinstance(event, events.CollectionEndEvent):
+            span = open_spans.pop()
+            span.end = end if span.flow else span.children[-1].end
+        elif isinstance(event, events.AliasEvent):
+            siblings.append(_Span("alias", start, end, column))
+        elif isinstance(event, events.ScalarEvent):
+            if start == end and len(siblings) % 2 and open_spans[-1].kind == "map":
+                start = end = _after_key(text, siblings[-1])  # the parser puts a missing value further on
+            elif start != end:
+                end = start + len(text[start:end].rstrip())  # a `|` scalar takes in the blank lines below
+            siblings.append(_Span("scalar", start, end, column, event.value))
+    documents = open_spans[0].children
+    return documents[0] if documents else _Span("scalar", len(text), len(text), 0)
+
+
+def _after_key(text: str, key: _Span) -> int:
+    colon = re.compile(r" *:").match(text, key.end)
+    return colon.end() if colon else key.end
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.version = (1, 1)
+    yaml.allow_duplicate_keys = True
+    return yaml
