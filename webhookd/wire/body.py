@@ -69,6 +69,11 @@ def stored_body(message: Message) -> Body:
     return body
 
 
+def lets_through(endpoint: Endpoint, key: str) -> bool:
+    """Whether `fields` and `omit` leave this key of `extra` in the body."""
+    return key in _select(endpoint, {"extra": {key: None}}).get("extra", ())
+
+
 def _select(endpoint: Endpoint, body: Body) -> Body:
     chosen = body if endpoint.fields is None else paths.keep(body, endpoint.fields)
     chosen = paths.drop(chosen, endpoint.omit)

@@ -74,12 +74,8 @@ def _check_paths(key: str, paths: Iterable[str], roots: Collection[str]) -> None
         root, *steps = path.split(".")
         if not all(_STEP.fullmatch(step) for step in (root, *steps)):
             raise EntryError(key, f'{key}: "{path}" is not a dotted path, such as extra.messages.0.content')
-        if root in KEYS and root not in roots:
-            raise EntryError(key, f"{key}: {root} cannot be filtered on")
         if root not in (*roots, "*"):
-            guess = ["tool_input"] if root == "args" else get_close_matches(root, roots, 1, 0.75)
-            meant = ".".join([*guess, *steps]) if guess else f"extra.{path}"
-            raise EntryError(key, f'{key}: the body has no key "{root}"; did you mean {meant}?')
+            raise EntryError(key, f"{key}: {root} cannot be used here; choose from {', '.join(roots)}")
         if steps and root not in _NESTED:
             raise EntryError(key, f'{key}: "{path}" leads nowhere, because {root} has no keys inside it')
 

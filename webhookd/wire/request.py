@@ -22,7 +22,6 @@ from webhookd.wire.signatures import SCHEMES, Headers, Signer
 
 _USER_AGENT = f"Hermes-Agent-Outbound-Webhook webhookd/{__version__}"
 _PER_ATTEMPT = ("Content-Length", "X-Hermes-Event", "X-Hermes-Delivery", "X-Request-ID", "X-Webhookd-Hops")
-_FRAMING = ("Host", "Transfer-Encoding")
 
 
 class Request(msgspec.Struct):
@@ -89,14 +88,11 @@ def _plan(endpoint: Endpoint) -> Plan:
         headers["Authorization"] = authorization
     signers = _signers(endpoint)
     signed = [name for sign in signers for name, _ in sign("", "", b"")]
-    ours = {name.lower() for name in (*_PER_ATTEMPT, *_FRAMING, *signed)}
+    ours = {name.lower() for name in (*_PER_ATTEMPT, *signed)}
     for name in endpoint.headers:
         if name.lower() in ours:
             raise EntryError("headers", f"headers: {name} is set by webhookd; remove it")
     merged = {name.lower(): (name, value) for name, value in (*headers.items(), *endpoint.headers.items())}
-    for name, value in merged.values():
-        if not (value.isascii() and value.replace("\t", " ").isprintable()):
-            raise EntryError("headers", f"the {name} header holds a character that is not printable ASCII")
     return Plan(url, list(merged.values()), shape.renderer(endpoint), signers)
 
 
