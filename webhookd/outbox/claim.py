@@ -1,0 +1,170 @@
+"""Leasing an endpoint's due deliveries to a worker.
+
+The unit is a run: deliveries that one sender sends one after another, under one token. An endpoint's
+`concurrency` is the number of its runs, so a commit is shared by many deliveries without more of
+them being in flight.
+"""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, bindparam, select
+
+from webhookd import policy
+from webhookd.config.model import Endpoint
+from webhookd.event import Message
+from webhookd.outbox import lanes
+from webhookd.outbox.dialect import among, update_rows
+from webhookd.outbox.endpoints import EndpointState
+from webhookd.outbox.schema import LEASED, READY, deliveries, events, queue
+
+LEASE_MARGIN = 14.0  # a lease outlasts the timeout by this: time to start the attempt and to record it
+RATE_HORIZON = 0.05  # how far ahead a claim books rate-limited starts
+SMALL = 64 * 1024  # a run may always begin with a payload this small, whatever the memory budget
+
+_FOREVER = 1e18
+_random = random.SystemRandom()
+_DUE = (
+    select(queue.c.seq, queue.c.lane, queue.c.size)
+    .where(queue.c.endpoint == bindparam("name"), queue.c.due_at > 0, queue.c.due_at <= bindparam("until"))
+    .where(queue.c.phase == READY)
+    .order_by(queue.c.due_at, queue.c.seq)
+    .limit(bindparam("limit"))
+)
+_LOAD = (
+    select(
+        queue.c.seq,
+        deliveries.c.attempts,
+        deliveries.c.last_status,
+        queue.c.uncertain,
+        queue.c.directed,
+        queue.c.queued_at,
+        deliveries.c.id,
+        deliveries.c.event,
+        events.c.payload,
+        events.c.occurred_at,
+        events.c.source,
+        events.c.woken,
+        events.c.hops,
+        queue.c.outcome,
+    )
+    .join_from(queue, deliveries, deliveries.c.seq == queue.c.seq)
+    .join(events, events.c.seq == deliveries.c.event_seq)
+    .where(among(queue.c.seq, "seqs"))
+)
+
+
+class Appetite(msgspec.Struct, frozen=True):
+    """The most that a worker can take."""
+
+    runs: int = 0
+    length: int = 1
+    bytes: int = 0
+
+
+class Job(msgspec.Struct, gc=False):
+    """A claimed delivery. Its message's payload is as stored, so it may be encrypted."""
+
+    seq: int
+    attempts: int
+    last_status: int | None
+    uncertain: bool | None
+    directed: bool | None
+    queued_at: float
+    message: Message
+
+
+class Run(msgspec.Struct):
+    token: int
+    jobs: list[Job]
+    start_at: float
+    lease_until: float
+    probe: bool
+
+
+def claim(
+    connection: Connection,
+    endpoint: Endpoint,
+    state: EndpointState,
+    worker: int,
+    appetite: Appetite,
+    running: int,
+    now: float,
+) -> list[Run]:
+    """The caller holds the endpoint's lock and saves `state`. `running` counts every worker's runs."""
+    probe, gap = state.health.down, policy.spacing(endpoint)
+    count = min(appetite.runs, (1 if probe else endpoint.concurrency) - running)
+    first_start = max(now, state.opens_at)
+    if count <= 0 or state.paused or endpoint.hold or first_start > now + (RATE_HORIZON if gap else 0):
+        return []
+    if gap:
+        count = min(count, 1 + int((now + RATE_HORIZON - first_start) / gap))
+    length = 1 if probe or gap else appetite.length
+
+    lines = _within(
+        appetite.bytes, _choose(connection, endpoint.name, count, length, _FOREVER if probe else now)
+    )
+    if not lines:
+        return []
+    until = now + endpoint.timeout + LEASE_MARGIN
+    tokens = [_random.getrandbits(62) for _ in lines]
+    rows = [
+        (seq, token, worker, LEASED, until) for token, line in zip(tokens, lines, strict=True) for seq in line
+    ]
+    update_rows(connection, queue, "seq token worker phase due_at", rows)
+    jobs = {
+        row[0]: Job(*row[:6], Message(*row[6:]))  # type: ignore[call-arg]
+        for row in connection.execute(_LOAD, {"seqs": [row[0] for row in rows]}).all()
+    }
+    if gap:
+        state.next_start = first_start + gap * len(lines)
+    return [
+        # An alert can be cancelled without the lock, and so be gone by now.
+        Run(token, [jobs[seq] for seq in line if seq in jobs], first_start + gap * place, until, probe)
+        for place, (token, line) in enumerate(zip(tokens, lines, strict=True))
+    ]
+
+
+def _choose(connection: Connection, name: str, count: int, length: int, until: float) -> list[list[Any]]:
+    """The longest-due rows each begin a run. A lane's leader takes its followers; the rest share out."""
+
+    def due(limit: int) -> Sequence[Any]:
+        return connection.execute(_DUE, {"name": name, "until": until, "limit": limit}).all()
+
+    lines = [[row] for row in due(count)]
+    if length == 1:
+        return lines
+    laned = {line[0][1]: line for line in lines if line[0][1] is not None}
+    loose = [line for line in lines if line[0][1] is None]
+    if laned:
+        for row in lanes.followers(connection, name, list(laned), length - 1):
+            laned[row[1]].append(row)
+    if loose and len(lines) == count:
+        taken = {line[0][0] for line in lines}
+        more = [
+            row for row in due(count + len(loose) * (length - 1)) if row[1] is None and row[0] not in taken
+        ]
+        for place, line in enumerate(loose):
+            line += more[place :: len(loose)]
+    return lines
+
+
+def _within(budget: int, lines: list[list[Any]]) -> list[list[int]]:
+    """Cut the runs to the memory budget, leaders first. The last payload taken may overshoot it."""
+    begun = []
+    for line in lines:
+        if budget > 0 or line[0][2] <= SMALL:
+            budget -= line[0][2]
+            begun.append(line)
+    kept = []
+    for leader, *rest in begun:
+        seqs = [leader[0]]
+        for seq, _, size in rest:
+            if size > budget:
+                break
+            budget -= size
+            seqs.append(seq)
+        kept.append(seqs)
+    return kept

@@ -1,0 +1,145 @@
+"""The few things that SQLite and PostgreSQL spell differently, mostly to handle a batch in one statement."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Table,
+    Text,
+    TypeDecorator,
+    bindparam,
+    text,
+)
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import TypeEngine
+
+Rows = Sequence[tuple[Any, ...]]
+
+_CHUNK = 256  # rows in one SQLite statement, well inside its limit of 32,766 parameters
+
+
+def is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+class _List(TypeDecorator[Sequence[Any]]):
+    """A list as one parameter: an array on PostgreSQL, JSON on SQLite."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, numbers: bool) -> None:
+        super().__init__()
+        self.numbers = numbers
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        if dialect.name == "sqlite":
+            return Text()
+        return dialect.type_descriptor(ARRAY(BigInteger if self.numbers else Text, dimensions=1))
+
+    def process_bind_param(self, value: Sequence[Any] | None, dialect: Dialect) -> Any:
+        items = list(value or ())
+        return msgspec.json.encode(items).decode() if dialect.name == "sqlite" else items
+
+
+class _Among(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+    _is_implicitly_boolean = True  # or SQLite's compiler appends `= 1`, which hides it from the planner
+
+
+@compiles(_Among)
+def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, items = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each({items}))"
+    return f"{column} = ANY({items})"
+
+
+def among(column: Column[Any], parameter: str) -> ColumnElement[bool]:
+    """`column IN :parameter`, with the same SQL for a list of any length."""
+    return _Among(column, bindparam(parameter, type_=_List(not isinstance(column.type, Text))))
+
+
+def insert_rows(
+    connection: Connection, table: Table, columns: str, rows: Rows, *, then: str = ""
+) -> list[tuple[Any, ...]]:
+    """Insert rows of the space-separated `columns`. `then` may add ON CONFLICT and RETURNING."""
+    names = columns.split()
+    sql = f"INSERT INTO {table.name} ({', '.join(names)}) SELECT * FROM {{rows}} WHERE true {then}"
+    return list(_run(connection, sql, table, columns, rows))
+
+
+def update_rows(connection: Connection, table: Table, columns: str, rows: Rows) -> None:
+    """Give each row its own values. The first column is the key."""
+    key, *names = columns.split()
+    changes = ", ".join(f"{name} = v.column{place}" for place, name in enumerate(names, 2))
+    sql = f"UPDATE {table.name} SET {changes} FROM {{rows}} WHERE {table.name}.{key} = v.column1"
+    list(_run(connection, sql, table, columns, rows))
+
+
+def next_seqs(connection: Connection, table: Table, count: int) -> Sequence[int]:
+    """Numbers for new rows. On SQLite the transaction must have written already, and so hold the lock."""
+    if is_sqlite(connection):
+        last = last_seq(connection, table)
+        return range(last + 1, last + 1 + count)
+    sql = f"SELECT nextval('{table.name}_seq_seq') FROM generate_series(1, {count:d})"
+    return connection.exec_driver_sql(sql).scalars().all()
+
+
+def last_seq(connection: Connection, table: Table) -> int:
+    if is_sqlite(connection):
+        sql = f"SELECT seq FROM sqlite_sequence WHERE name = '{table.name}'"
+    else:
+        sql = f"SELECT last_value FROM {table.name}_seq_seq WHERE is_called"
+    return connection.exec_driver_sql(sql).scalar() or 0
+
+
+def try_lock(connection: Connection, key: int) -> bool:
+    """Be the only transaction that does some job. On SQLite any writer is."""
+    if is_sqlite(connection):
+        return True
+    return bool(connection.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock({key:d})").scalar())
+
+
+def _run(connection: Connection, sql: str, table: Table, columns: str, rows: Rows) -> Iterator[Any]:
+    if not is_sqlite(connection):
+        if rows:
+            arrays = {f"c{place}": list(values) for place, values in enumerate(zip(*rows, strict=True))}
+            result = connection.execute(_over_arrays(sql, table, columns, connection.dialect), arrays)
+            yield from result.all() if result.returns_rows else ()
+        return
+    # executemany would hand the GIL to the busy event loop after every row. Powers of two keep the
+    # number of distinct statements small enough for the driver to cache them.
+    start = 0
+    while start < len(rows):
+        count = min(_CHUNK, 1 << (len(rows) - start).bit_length() - 1)
+        values = tuple([value for row in rows[start : start + count] for value in row])
+        result = connection.exec_driver_sql(_over_values(sql, len(rows[0]), count), values)
+        yield from result.all() if result.returns_rows else ()
+        start += count
+
+
+@cache
+def _over_values(sql: str, width: int, count: int) -> str:
+    row = f"({','.join('?' * width)})"
+    return sql.format(rows=f"(VALUES {','.join([row] * count)}) AS v")
+
+
+@cache
+def _over_arrays(sql: str, table: Table, columns: str, dialect: Dialect) -> Any:
+    kinds = [table.c[name].type.compile(dialect) for name in columns.split()]
+    arrays = ", ".join(f"CAST(:c{place} AS {kind}[])" for place, kind in enumerate(kinds))
+    names = ", ".join(f"column{place + 1}" for place in range(len(kinds)))
+    return text(sql.format(rows=f"unnest({arrays}) AS v({names})"))

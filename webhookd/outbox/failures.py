@@ -1,0 +1,61 @@
+"""Database errors, in words that say what to do."""
+
+import os
+import shutil
+from pathlib import Path
+
+from sqlalchemy import URL, exc
+
+from webhookd.errors import OutboxError, OutboxUnavailableError
+
+# PostgreSQL's classes for a lost connection, a deadlock, a shutdown, and a lock or idle timeout.
+_PASSING_STATES = ("08", "40", "57", "55P03", "25P03", "53300")
+_LASTING_REFUSALS = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
+_NEARLY_FULL = 1024 * 1024
+
+
+def describe(url: URL) -> str:
+    """The database's address, without anything that could be a credential."""
+    if url.get_backend_name() == "sqlite":
+        return str(url.database)
+    host = url.host or url.query.get("host") or "localhost"
+    return f"postgresql://{host}{f':{url.port}' if url.port else ''}/{url.database or ''}"
+
+
+def explain(error: Exception, url: URL) -> OutboxError:
+    cause = error.orig if isinstance(error, exc.DBAPIError) and error.orig else error
+    words = (str(cause).strip() or type(cause).__name__).splitlines()[0]
+    if url.get_backend_name() == "sqlite":
+        return _explain_sqlite(getattr(cause, "sqlite_errorname", ""), words, Path(url.database or ""))
+    if url.password:
+        words = words.replace(f'"{url.password}"', '"***"')
+    state = getattr(cause, "sqlstate", None) or ""
+    if state == "53100":
+        return OutboxError(f"the disk of {describe(url)} is full; free some space there")
+    lost = not state and isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError)
+    if lost and any(refusal in words for refusal in _LASTING_REFUSALS):
+        return OutboxError(f"cannot open {describe(url)}: {words}; check the database URL")
+    if lost or state.startswith(_PASSING_STATES):
+        return OutboxUnavailableError(f"cannot reach {describe(url)}: {words}")
+    return OutboxError(f"{describe(url)}: {words}")
+
+
+def _explain_sqlite(code: str, words: str, path: Path) -> OutboxError:
+    if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL")):
+        return OutboxUnavailableError(f"{path} is locked by another process")
+    if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return OutboxError(
+            f"{path} is corrupt or is not a SQLite database ({words}); it has been left as it is. "
+            "Restore a backup, or move it aside to start an empty outbox"
+        )
+    if not path.parent.is_dir():
+        return OutboxError(f"cannot open {path}: its folder does not exist; check the database setting")
+    if path.is_dir():
+        return OutboxError(f"cannot open {path}: it is a folder; check the database setting")
+    if code.startswith("SQLITE_READONLY") or not os.access(path.parent, os.W_OK):
+        return OutboxError(f"cannot write {path}: the file or its folder is read-only")
+    if code == "SQLITE_FULL" or shutil.disk_usage(path.parent).free < _NEARLY_FULL:
+        return OutboxError(f"cannot write {path}: the disk is full; free some space")
+    if code.startswith("SQLITE_IOERR"):
+        return OutboxError(f"cannot use {path}: {words}; the disk may be full, over a quota or failing")
+    return OutboxError(f"cannot use {path}: {words}")

@@ -1,0 +1,80 @@
+"""Putting leased deliveries back: those that a worker returns unsent, and those of a worker that was lost."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, bindparam, func, select, update
+
+from webhookd.outbox import finish, lanes, record, tallies
+from webhookd.outbox.dialect import among
+from webhookd.outbox.schema import deliveries, queue
+from webhookd.outcome import Result
+
+LOST = "the worker stopped before it recorded a result; the request may have arrived"
+
+_leased = (queue.c.endpoint == bindparam("name")) & queue.c.token.is_not(None)
+_RUNS = (
+    select(queue.c.token, func.min(queue.c.worker), func.min(queue.c.due_at))
+    .where(_leased)
+    .group_by(queue.c.token)
+)
+_columns = select(queue.c.seq, queue.c.lane, queue.c.doomed)
+_OF_RUNS = _columns.where(_leased, among(queue.c.token, "tokens"))
+_SOME = _columns.add_columns(queue.c.token).where(among(queue.c.seq, "seqs"))
+_DOUBT = update(queue).where(among(queue.c.seq, "seqs")).values(uncertain=True)
+_COUNT_ATTEMPT = (
+    update(deliveries)
+    .where(among(deliveries.c.seq, "seqs"))
+    .values(attempts=deliveries.c.attempts + 1, detail=LOST)
+    .returning(deliveries.c.seq, deliveries.c.attempts)
+)
+
+
+def reclaim(
+    connection: Connection,
+    name: str,
+    now: float,
+    *,
+    worker: int,
+    running: Collection[int],
+    returned: Collection[tuple[int, int]],
+    take_over: bool,
+) -> tuple[int, set[int]]:
+    """Free what `worker` has stopped running or has `returned` (seq, token), and every lease that ran out.
+
+    Returns how many runs are still leased, and the lanes that may need a leader.
+    """
+    dropped, lost, live = [], [], 0
+    for token, owner, until in connection.execute(_RUNS, {"name": name}).all():
+        if owner == worker and token not in running:
+            dropped.append(token)
+        elif owner != worker and until <= now and take_over:
+            lost.append(token)
+        else:
+            live += 1
+
+    rows: dict[int, tuple[int | None, str | None]] = {}
+    if lost:
+        found = connection.execute(_OF_RUNS, {"name": name, "tokens": lost}).all()
+        _log_unknown(connection, name, [row[0] for row in found], now)
+        rows |= {seq: (lane, doomed) for seq, lane, doomed in found}
+    if dropped:
+        found = connection.execute(_OF_RUNS, {"name": name, "tokens": dropped}).all()
+        rows |= {seq: (lane, doomed) for seq, lane, doomed in found}
+    if returned:
+        tokens = dict(returned)
+        found = connection.execute(_SOME, {"seqs": list(tokens)}).all()
+        rows |= {seq: (lane, doomed) for seq, lane, doomed, token in found if token == tokens[seq]}
+
+    touched = lanes.line_up(connection, [(seq, lane) for seq, (lane, _) in rows.items()])
+    for reason in {doomed for _, doomed in rows.values() if doomed}:
+        finish.end(
+            connection, name, [s for s, row in rows.items() if row[1] == reason], "cancelled", reason, now
+        )
+    return live, touched
+
+
+def _log_unknown(connection: Connection, name: str, seqs: list[int], now: float) -> None:
+    connection.execute(_DOUBT, {"seqs": seqs})
+    numbered = connection.execute(_COUNT_ATTEMPT, {"seqs": seqs}).all()
+    record.log(connection, [(*row, now, None, Result.UNKNOWN.value, None, LOST, None) for row in numbered])
+    tallies.add(connection, name, now, {f"attempt:{Result.UNKNOWN}": len(seqs)})

@@ -1,0 +1,47 @@
+"""Small facts remembered for a week, whatever the retention."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import Connection, bindparam, delete, select
+
+from webhookd.outbox.dialect import among, insert_rows
+from webhookd.outbox.schema import memos
+
+LIFETIME = 7 * 86400.0
+
+_COLUMNS = "key value expires_at"
+_REPLACE = "ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at"
+_IF_EXPIRED = f" WHERE {memos.name}.expires_at <= excluded.expires_at - {LIFETIME} RETURNING key"
+_RECALL = select(memos.c.key, memos.c.value).where(
+    among(memos.c.key, "keys"), memos.c.expires_at > bindparam("now")
+)
+
+
+def key(kind: str, text: str) -> str:
+    """Hashed, so that a key has a fixed size and holds no event text."""
+    return hashlib.blake2b(f"{kind}:{text}".encode(), digest_size=16).hexdigest()
+
+
+def recall(connection: Connection, keys: Collection[str], now: float) -> dict[str, str]:
+    if not keys:
+        return {}
+    return {key: value for key, value in connection.execute(_RECALL, {"keys": keys, "now": now}).all()}
+
+
+def remember(connection: Connection, facts: Mapping[str, str], now: float) -> None:
+    rows = [(key, facts[key], now + LIFETIME) for key in sorted(facts)]  # one lock order for everyone
+    insert_rows(connection, memos, _COLUMNS, rows, then=_REPLACE)
+
+
+def claim(connection: Connection, keys: Collection[str], now: float) -> set[str]:
+    """Remember `keys`, and return those that nobody had claimed before."""
+    rows = [(key, "", now + LIFETIME) for key in sorted(keys)]
+    return {key for (key,) in insert_rows(connection, memos, _COLUMNS, rows, then=_REPLACE + _IF_EXPIRED)}
+
+
+def forget_expired(connection: Connection, now: float, limit: int) -> int:
+    expired = select(memos.c.key).where(memos.c.expires_at <= now).limit(limit)
+    return connection.execute(
+        delete(memos).where(memos.c.key.in_(expired), memos.c.expires_at <= now)
+    ).rowcount

@@ -1,0 +1,60 @@
+"""A worker's turn at one endpoint: record what it did, put back what it did not, and claim more."""
+
+from collections.abc import Collection, Sequence
+
+import msgspec
+from sqlalchemy import Connection
+
+from webhookd.config.model import Endpoint
+from webhookd.outbox import endpoints, lanes, leases
+from webhookd.outbox.claim import Appetite, Run, claim
+from webhookd.outbox.record import Notice, Recorder, Report
+from webhookd.policy import Moment
+
+_ADMITTED = 256  # at least, in one turn; more would let one flood of arrivals hold up other endpoints
+
+
+class Turn(msgspec.Struct, frozen=True):
+    endpoint: Endpoint
+    worker: int
+    appetite: Appetite = Appetite()
+    reports: Sequence[Report] = ()
+    running: Collection[int] = ()  # the tokens of this worker's unfinished runs; its other leases end
+    returned: Collection[tuple[int, int]] = ()  # (seq, token) that an unfinished run will not reach
+    take_over: bool = True
+
+
+class Yield(msgspec.Struct, frozen=True):
+    runs: list[Run]
+    notices: list[Notice]
+    gateway: bool
+    crowded: bool  # it got nothing, and only another's progress can change that
+
+
+def take_turn(connection: Connection, turn: Turn, moment: Moment) -> Yield:
+    """Safe to repeat when a commit's fate is unknown: tokens fence the reports, and stray leases end."""
+    endpoint, appetite = turn.endpoint, turn.appetite
+    state = endpoints.lock(connection, endpoint.name)
+    before = msgspec.structs.replace(state)
+
+    recorder = Recorder(connection, endpoint, state, moment)
+    if turn.reports:
+        recorder.record(turn.reports)
+    running, freed = leases.reclaim(
+        connection,
+        endpoint.name,
+        moment.now,
+        worker=turn.worker,
+        running=turn.running,
+        returned=turn.returned,
+        take_over=turn.take_over,
+    )
+    arrived: set[int] = set()
+    if appetite.runs:
+        arrived = lanes.admit(connection, endpoint.name, max(_ADMITTED, 2 * appetite.runs * appetite.length))
+    lanes.promote(connection, endpoint.name, recorder.lanes | freed | arrived)
+    runs = claim(connection, endpoint, state, turn.worker, appetite, running, moment.now)
+
+    if state != before:
+        endpoints.save(connection, state)
+    return Yield(runs, recorder.notices, state.gateway, crowded=not runs and not arrived)

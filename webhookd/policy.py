@@ -1,0 +1,126 @@
+"""What follows an attempt, for its delivery and for its endpoint. Values in, values out."""
+
+import msgspec
+from msgspec.structs import replace
+
+from webhookd.clock import span
+from webhookd.config.model import Endpoint
+from webhookd.outcome import Outcome, Result
+
+BREAKER_FAILURES = 5
+LONGEST_PROBE_GAP = 30.0
+RATE_MARGIN = 0.95  # network jitter bunches evenly spaced requests, and receivers count arrivals
+
+
+class Moment(msgspec.Struct, frozen=True):
+    """A point in time on two clocks. `awake` stands still while no worker runs."""
+
+    now: float
+    awake: float
+
+
+class Health(msgspec.Struct, frozen=True):
+    """An endpoint's run of failures. All defaults means that it is well."""
+
+    failures: int = 0
+    suspects: tuple[int, ...] = ()  # the deliveries already counted in `failures`
+    failing_since: float | None = None
+    down_awake: float | None = None  # when the breaker opened; None while it is closed
+    probes: int = 0
+    probe_at: float = 0.0
+
+    @property
+    def down(self) -> bool:
+        return self.down_awake is not None
+
+
+class Trouble(msgspec.Struct, frozen=True):
+    """A pending delivery's run of failures."""
+
+    tries: int = 0
+    failed_at: float | None = None
+    failing_awake: float | None = None
+    blocking_since: float | None = None  # since when the fault has been its own, not the endpoint's
+
+
+class Retry(msgspec.Struct, frozen=True):
+    trouble: Trouble
+    due_at: float
+    step_aside: bool = False  # its successors go ahead
+
+
+class GiveUp(msgspec.Struct, frozen=True):
+    reason: str
+
+
+def blame(result: Result, trouble: Trouble, last_success_at: float | None) -> Result:
+    """Settle a 502, 503 or 504: the delivery's own fault if others got through while it failed."""
+    if result is not Result.UNAVAILABLE:
+        return result
+    since = trouble.blocking_since or trouble.failed_at
+    others_succeed = since is not None and last_success_at is not None and last_success_at >= since
+    return Result.ERROR if others_succeed else Result.DOWN
+
+
+def next_step(
+    endpoint: Endpoint, outcome: Outcome, trouble: Trouble, moment: Moment, *, down: bool, chance: float
+) -> Retry | GiveUp:
+    """Decide a delivery's fate after an attempt that did not succeed. `chance` is random, 0 to 1."""
+    if outcome.result is Result.REJECTED:
+        return GiveUp(outcome.detail)
+    if outcome.result is Result.GONE:
+        return Retry(trouble, moment.now)
+
+    tries = trouble.tries + 1
+    failing_awake = moment.awake if trouble.failing_awake is None else trouble.failing_awake
+    if endpoint.retry.max_attempts is not None and tries >= endpoint.retry.max_attempts:
+        return GiveUp(f"gave up after {tries} attempt{'s' * (tries != 1)}: {outcome.detail}")
+    if moment.awake - failing_awake >= endpoint.retry.give_up_after:
+        return GiveUp(f"gave up after {span(endpoint.retry.give_up_after)}: {outcome.detail}")
+
+    if down:
+        due_at = moment.now  # the breaker sets the pace; the back of the line makes probes take turns
+    elif outcome.retry_after:
+        due_at = moment.now + outcome.retry_after
+    else:
+        due_at = moment.now + backoff(endpoint.retry.first_delay, endpoint.retry.max_delay, tries, chance)
+
+    if outcome.result is not Result.ERROR:
+        return Retry(Trouble(tries, moment.now, failing_awake), due_at)
+    blocking_since = trouble.blocking_since or moment.now
+    patience_ends = blocking_since + endpoint.order_timeout
+    step_aside = moment.now >= patience_ends
+    if not step_aside:
+        due_at = min(due_at, patience_ends)
+    return Retry(Trouble(tries, moment.now, failing_awake, blocking_since), due_at, step_aside)
+
+
+def after_failure(
+    endpoint: Endpoint, health: Health, result: Result, delivery: int, moment: Moment, *, probe: bool
+) -> Health:
+    """Count a DOWN or ERROR result against the endpoint."""
+    if health.down:
+        # Attempts that were in flight when the breaker opened say nothing new.
+        return _next_probe(endpoint, health, moment) if probe else health
+    if result is Result.ERROR and delivery in health.suspects:
+        return health
+    health = Health(health.failures + 1, (*health.suspects, delivery), health.failing_since or moment.now)
+    if health.failures < BREAKER_FAILURES:
+        return health
+    return _next_probe(endpoint, replace(health, down_awake=moment.awake), moment)
+
+
+def backoff(first: float, longest: float, tries: int, chance: float) -> float:
+    """Double from `first` up to `longest`, less up to a quarter so that retries do not move as a herd."""
+    return min(first * 2.0 ** min(tries - 1, 60), longest) * (1 - chance / 4)
+
+
+def spacing(endpoint: Endpoint) -> float:
+    """The least time between the starts of two attempts."""
+    return 1 / (endpoint.rate_limit * RATE_MARGIN) if endpoint.rate_limit else 0.0
+
+
+def _next_probe(endpoint: Endpoint, health: Health, moment: Moment) -> Health:
+    longest = min(LONGEST_PROBE_GAP, endpoint.retry.max_delay)
+    gap = backoff(endpoint.retry.first_delay, longest, health.probes + 1, chance=0)
+    return replace(health, probes=health.probes + 1, probe_at=moment.now + gap)
