@@ -62,10 +62,10 @@ def _block(node: Node, path: tuple[str, ...], problems: list[Problem]) -> dict[s
     """The map at this path. Of a key written twice the last counts, as in Hermes."""
     for key in path:
         child = (node.mapping or {}).get(key)
+        if child is not None and key in node.repeated:
+            problems.append(_warning(child.place, f"{key} is written twice, and only this one counts"))
         if child is None or child.is_null or child.items == []:
             return {}
-        if key in node.repeated:
-            problems.append(_warning(child.place, f"{key} is written twice, and only this one counts"))
         node = child
     if node.mapping is None:
         raise ConfigError(

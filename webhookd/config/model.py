@@ -117,7 +117,8 @@ class Config:
     endpoints: Mapping[str, Endpoint]  # by name, in the file's order, bad entries included
     problems: tuple[Problem, ...] = ()
     secrets: frozenset[str] = field(default=frozenset(), repr=False)  # every secret value it resolved
-    variables: frozenset[str] = frozenset()  # the names of the variables that it reads
+    # The names of the variables that it reads. One may be a secret that was pasted in a name's place.
+    variables: frozenset[str] = field(default=frozenset(), repr=False)
     files: frozenset[Path] = frozenset()  # itself, its .env and its TLS files, whether or not they exist
 
     @property

@@ -17,11 +17,11 @@ _HOST = re.compile(r"[\w-]+(?:\.[\w-]+)*\.?|[0-9a-f:.]*:[0-9a-f:.]*(?:%\w+)?")
 _PARAMETER = re.compile(r"[A-Za-z_][\w.\[\]-]{0,30}")
 
 
-def check_url(url: str, schemes: tuple[str, ...] = ("http", "https")) -> str:
+def check_url(url: str) -> str:
     """Return the URL with its scheme in lower case. Raises ValueError, which never quotes it."""
     scheme, found, rest = url.partition("://")
-    if not found or scheme.lower() not in schemes:
-        raise ValueError("must begin with " + " or ".join(f"{name}://" for name in schemes))
+    if not found or scheme.lower() not in ("http", "https"):
+        raise ValueError("must begin with http:// or https://")
     if not url.isprintable() or " " in url:
         raise ValueError("holds a space or a control character; write a space as %20")
     try:

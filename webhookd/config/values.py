@@ -121,10 +121,6 @@ def mapping(node: Node) -> dict[str, Node]:
     return node.mapping
 
 
-def optional(read: Reader[T]) -> Reader[T | None]:
-    return lambda node, env: None if node.is_null else read(node, env)
-
-
 def record(node: Node, env: Environment, readers: dict[str, Reader[Any]]) -> dict[str, Any]:
     """A nested map with fixed keys. A null leaves a key at its default."""
     values = {}
