@@ -1,10 +1,12 @@
 """What a benchmark measured, whether that meets its target, and how it is printed."""
 
-import argparse
 import math
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,15 @@ class Effort:
 
     scale: float = 1.0
     runs: int = 3
+    databases: Sequence[str] = tuple(DATABASES)
 
     def count(self, full: int, least: int = 1) -> int:
         return max(least, round(full * self.scale))
 
 
-Benchmark = Callable[[Effort], Iterable[Row]]
+def ratios(these: Iterable[float], those: Iterable[float]) -> list[float]:
+    """Run by run, so that a slow minute of the machine touches both sides."""
+    return [this / that for this, that in zip(these, those, strict=True)]
 
 
 def percentile(values: Iterable[float], percent: float) -> float:
@@ -69,7 +74,14 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def progress(text: str) -> None:
+    """Say what is going on, on a line that the next one replaces."""
+    if sys.stderr.isatty():
+        print(f"\x1b[K{text}", end="\r", file=sys.stderr, flush=True)
+
+
 def show(row: Row) -> None:
+    progress("")
     value = f"{number(row.value)} {row.unit}".replace(" /", "/")
     line = f"{row.name:<62} {value:>12}  {row.spread:<15} {row.target:<9} {row.verdict:<6}  {row.note}"
     print(line.rstrip(), flush=True)
@@ -77,18 +89,3 @@ def show(row: Row) -> None:
 
 def show_heading() -> None:
     print(f"{'':<62} {'median':>12}  {'spread':<15} target", flush=True)
-
-
-def effort_parser(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--scale", type=float, default=Effort.scale, help="share of the full work to do")
-    parser.add_argument("--runs", type=int, default=Effort.runs, help="runs to take the median of")
-    return parser
-
-
-def main(benchmark: Benchmark) -> None:
-    """Run one benchmark as a program."""
-    options = effort_parser(benchmark.__doc__).parse_args()
-    show_heading()
-    for row in benchmark(Effort(options.scale, options.runs)):
-        show(row)

@@ -20,10 +20,10 @@ class Server:
     def __init__(self, url):
         self.url = url
 
-    def create_database(self, template=None):
-        """Make an empty database, or a copy of the one at the URL `template`, and return its URL."""
+    def create_database(self):
+        """Make an empty database and return its URL."""
         name = f"webhookd_test_{uuid.uuid4().hex[:12]}"
-        self._execute(f"CREATE DATABASE {name}" + (f" TEMPLATE {_name(template)}" if template else ""))
+        self._execute(f"CREATE DATABASE {name}")
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
 

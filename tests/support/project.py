@@ -96,6 +96,7 @@ class Process(subprocess.Popen):
 
 def _environment(overrides):
     plain = {"COLUMNS": "200", "NO_COLOR": "1", "PYTHONUNBUFFERED": "1"}
+    plain["PYTHONDONTWRITEBYTECODE"] = ""  # or every start would compile webhookd again
     return os.environ | plain | {name: str(value) for name, value in (overrides or {}).items()}
 
 

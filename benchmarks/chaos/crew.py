@@ -1,0 +1,32 @@
+"""The workers of a chaos run."""
+
+import contextlib
+
+import psutil
+
+from tests.support.project import Process, Project
+
+
+class Crew:
+    def __init__(self, project: Project, size: int) -> None:
+        self._project = project
+        self.workers: list[Process] = [project.start("run") for _ in range(size)]
+
+    def kill(self, worker: Process) -> None:
+        """SIGKILL it, and start another in its place."""
+        worker.kill()
+        worker.wait()
+        self.workers = [self._project.start("run"), *(each for each in self.workers if each is not worker)]
+
+    def owner(self, client_port: int) -> int | None:
+        """The process id of the worker that connected from this port."""
+        for worker in self.workers:
+            with contextlib.suppress(psutil.Error):
+                sockets = psutil.Process(worker.pid).net_connections("tcp4")
+                if any(each.laddr and each.laddr.port == client_port for each in sockets):
+                    return worker.pid
+        return None
+
+    def casualties(self) -> list[str]:
+        """What each worker that ended by itself last said."""
+        return [worker.output[-2000:] for worker in self.workers if worker.poll() is not None]

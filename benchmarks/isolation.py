@@ -1,0 +1,65 @@
+"""A healthy endpoint beside a hundred that hang."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Iterator
+
+from benchmarks.events import event, events
+from benchmarks.outboxes import Box, endpoint, outbox
+from benchmarks.processes import BenchmarkError
+from benchmarks.report import DATABASES, Effort, Row, percentile, progress
+from benchmarks.sink import Sink, sink
+from tests.support.project import Process
+
+HANGING = 100
+WAITING = 100_000
+_GAP = 0.02  # between the healthy endpoint's events
+_ALONE, _BESIDE = 150, 500  # events. The second outlasts the default timeout, so it sees attempts end.
+
+
+def measure(effort: Effort) -> Iterator[Row]:
+    """Accept to arrival at a healthy endpoint, while 100,000 deliveries wait on 100 that hang."""
+    for database in effort.databases:
+        progress(DATABASES[database])
+        alone, beside = zip(*(_run(database, effort) for _ in range(effort.runs)), strict=True)
+        yield (before := Row(f"{DATABASES[database]}: p99, alone", alone, "ms"))
+        limit = max(2 * before.value, 100)
+        yield Row(f"{DATABASES[database]}: p99, beside the hanging endpoints", beside, "ms", at_most=limit)
+
+
+def _run(database: str, effort: Effort) -> tuple[float, float]:
+    # The kernel completes each connection and takes the request, and nothing ever answers.
+    with sink() as receiver, socket.create_server(("127.0.0.1", 0), backlog=4096) as silent:
+        origin = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        hanging = [endpoint(f"{origin}/{n}", name=f"hanging-{n}", events=["stuck"]) for n in range(HANGING)]
+        with outbox(database, endpoint(receiver.url), *hanging) as box, box.worker() as worker:
+            _p99(box, receiver, worker, 1)  # the worker has started once this arrives
+            alone = _p99(box, receiver, worker, effort.count(_ALONE, least=50))
+            box.fill(events(effort.count(WAITING // HANGING), name="stuck"))
+            beside = _p99(box, receiver, worker, effort.count(_BESIDE, least=50))
+            worker.kill()  # a clean stop would wait for the hanging attempts
+        if (tried := len(_paths_tried(silent))) < HANGING:
+            raise BenchmarkError(f"only {tried} of the {HANGING} hanging endpoints got a request")
+    return alone, beside
+
+
+def _p99(box: Box, receiver: Sink, worker: Process, count: int) -> float:
+    """In ms, from just before each `accept`, which runs in this process and not in the worker's."""
+    accepted = {}
+    for number in range(count):
+        began = time.time()
+        (receipt,) = box.accept([event(number)])
+        accepted[receipt.deliveries["bench"]] = began
+        time.sleep(max(began + _GAP - time.time(), 0))
+    return 1000 * percentile((a.at - accepted[a.delivery_id] for a in receiver.collect(count, worker)), 99)
+
+
+def _paths_tried(server: socket.socket) -> set[bytes]:
+    paths = set()
+    server.setblocking(False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            with server.accept()[0] as connection, contextlib.suppress(ConnectionError):
+                paths.update(connection.recv(100).split()[1:2])
+    return paths

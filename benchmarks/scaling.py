@@ -1,0 +1,52 @@
+"""Whether time and memory grow faster than the work."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from benchmarks.events import events
+from benchmarks.outboxes import endpoint, outbox
+from benchmarks.report import DATABASES, Effort, Row, progress, ratios
+from benchmarks.sink import sink
+
+
+@dataclass(frozen=True)
+class Work:
+    events: int  # each goes to every endpoint
+    endpoints: int = 10
+    size: int = 1024
+
+
+def measure(effort: Effort) -> Iterator[Row]:
+    """Time to accept and to drain, and the worker's peak memory, with ten times the work."""
+    base = Work(events=effort.count(300, least=20))
+    larger = {
+        "backlog": replace(base, events=10 * base.events),
+        "endpoints": replace(base, endpoints=10 * base.endpoints),
+        "event size": replace(base, size=10 * base.size),
+    }
+    for database in effort.databases:
+        label = DATABASES[database]
+        seconds: dict[Work, list[float]] = {work: [] for work in (base, *larger.values())}
+        memory: dict[Work, list[float]] = {work: [] for work in seconds}
+        for run in range(effort.runs):
+            progress(f"{label}: run {run + 1} of {effort.runs}")
+            for work in seconds:
+                took, peak = _run(database, work)
+                seconds[work].append(took)
+                memory[work].append(peak)
+        for name, work in larger.items():
+            for quantity, found in (("time", seconds), ("memory", memory)):
+                growth = ratios(found[work], found[base])
+                yield Row(f"{label}: {quantity} with ten times the {name}", growth, "x", at_most=10)
+
+
+def _run(database: str, work: Work) -> tuple[float, float]:
+    with sink() as receiver:
+        entries = [endpoint(receiver.url_for(work.size), name=f"e{n}") for n in range(work.endpoints)]
+        with outbox(database, *entries) as box:
+            began = time.perf_counter()
+            count = box.fill(events(work.events, size=work.size))
+            accepting = time.perf_counter() - began
+            done = box.drain(receiver, count)
+    return accepting + done.seconds, done.memory
