@@ -35,6 +35,7 @@ def install(
 
     Shows the changes first and keeps a backup of config.yaml. Run it again after upgrading webhookd.
     """
+    from webhookd.hermes import bundle
     from webhookd.hermes import install as installing
 
     plans = [installing.plan_install(home) for home in _homes(config, profile, all_profiles)]
@@ -47,9 +48,8 @@ def install(
             _done(f"Installed in {plan.home}, with {endpoints}.", backup)
     if any(plan.changes_anything for plan in plans):
         say("Restart Hermes if it is running. `webhookd doctor` checks the whole way.")
-    others = set(installing.profile_homes(locate.profile_home("default"))) - {plan.home for plan in plans}
-    if others and not (config or profile):
-        say("Each Hermes profile needs its own: add --all-profiles, or --profile NAME.")
+    if not (config or profile) and not all(map(bundle.record, installing.profile_homes())):
+        say("Other Hermes profiles do not have it yet: add --all-profiles, or --profile NAME.")
 
 
 @hermes.command()
@@ -93,7 +93,7 @@ def _homes(config: Path | None, profile: str | None, all_profiles: bool) -> list
     if sum((config is not None, profile is not None, all_profiles)) > 1:
         raise UsageError("give only one of --config, --profile and --all-profiles")
     if all_profiles:
-        return profile_homes(locate.profile_home("default"))
+        return profile_homes()
     if config is not None:
         if config.name != locate.HERMES_NAME:
             raise UsageError(f"{config} is not a Hermes config, which is always named {locate.HERMES_NAME}")

@@ -9,8 +9,9 @@ from typing import Any
 from webhookd import __version__
 from webhookd.event.catalog import HOOKS_IN_0_19
 from webhookd.hermes import launch
-from webhookd.hermes.plugin.profile import INSTALLED
+from webhookd.hermes.plugin import profile
 
+INSTALLED = profile.INSTALLED
 PLUGIN_DIR = INSTALLED.parent
 GATEWAY_HOOK_DIR = Path("hooks", "webhookd")
 

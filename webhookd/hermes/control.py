@@ -7,8 +7,9 @@ from pathlib import Path
 
 from webhookd import presence
 from webhookd.config import Config
+from webhookd.config.locate import HERMES_NAME
 from webhookd.errors import WebhookdError
-from webhookd.hermes import launch, subscriptions
+from webhookd.hermes import bundle, launch, subscriptions
 
 _STOP_TIMEOUT = 90.0  # an attempt in flight may take 60 s
 _LOOK_EVERY = 0.02
@@ -21,6 +22,17 @@ def take_snapshot(config: Config) -> None:
     taken = subscriptions.Subscriptions(events, config.variables, config.settings.autostart)
     with suppress(OSError):  # it only saves work, or stands in for Hermes's own loader
         subscriptions.save_snapshot(config.state_dir, taken, subscriptions.version_of(config.path))
+
+
+def start_worker(config: Config) -> bool:
+    """Start a worker as the plugin would, for a user who has no daemon. False where it would not."""
+    state_dir = str(config.state_dir)
+    in_hermes = config.path.name == HERMES_NAME and bundle.record(config.path.parent)
+    if not (in_hermes and config.settings.autostart and launch.is_needed(state_dir)):
+        return False
+    env = launch.environment(config.variables, os.environ.get)
+    launch.start(launch.own_command(), str(config.path), state_dir, env)
+    return True
 
 
 def is_autostarted(state_dir: Path) -> bool:

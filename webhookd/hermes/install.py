@@ -1,13 +1,14 @@
 """Installing into a Hermes home and uninstalling: first a plan to show, then its carrying out."""
 
-import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from webhookd.config import Config, Settings, load_config
 from webhookd.config.entry import HERMES_KEYS
-from webhookd.config.locate import HERMES_NAME, ensure_state_dir, state_dir_for
+from webhookd.config.locate import HERMES_NAME, ensure_state_dir, profile_home, state_dir_for
+from webhookd.encoding import detect_encoding
+from webhookd.errors import WebhookdError
 from webhookd.event.catalog import PLUGIN_EVENTS
 from webhookd.hermes import bundle, control, handover, launch, yamltext
 from webhookd.hermes.configfile import ConfigFile, write_atomically
@@ -43,6 +44,10 @@ def plan_install(home: Path) -> Plan:
     wanted = bundle.contents()
     write = {home / path: wanted[path] for path in bundle.outdated(home, wanted)}
     warnings = [problem.message for problem in config.problems if "reading it as" not in problem.message]
+    if file.raw is None:
+        warnings.append(f"{home} has no {HERMES_NAME} yet; if Hermes lives elsewhere, set HERMES_HOME")
+    elif not detect_encoding(file.raw[:4]).startswith("utf-8"):
+        warnings.append(f"Hermes reads only UTF-8, so it ignores {file.path}; save it as UTF-8")
     return Plan(config, file, handover.hand_over(file.text, config), write, warnings=warnings)
 
 
@@ -52,7 +57,7 @@ def plan_uninstall(home: Path) -> Plan:
     remove = [home / path for path in (bundle.GATEWAY_HOOK_DIR, bundle.PLUGIN_DIR) if (home / path).exists()]
     plan = Plan(config, file, handover.hand_back(file.text, config), remove=remove)
     if plan.changes_anything:
-        plan.warnings = _what_hermes_ignores(config, file.text)
+        plan.warnings = [*_backlog(config), *_what_hermes_ignores(config, file.text)]
     return plan
 
 
@@ -63,11 +68,11 @@ def install(plan: Plan) -> Path | None:
     for path, content in plan.write.items():
         write_atomically(path, content, 0o644)
     backup = plan.file.replace(plan.text) if plan.text != plan.file.text else None
-    control.take_snapshot(load_config(plan.config.path))
+    config = load_config(plan.config.path)
+    control.take_snapshot(config)
     # A worker of the webhookd before an upgrade must go, but what it was waiting to send must not stall.
     if control.stop(state_dir) and launch.may_have_backlog(str(state_dir)):
-        env = launch.environment(plan.config.variables, os.environ.get)
-        launch.start(launch.own_command(), str(plan.config.path), str(state_dir), env)
+        control.start_worker(config)
     return backup
 
 
@@ -80,7 +85,8 @@ def uninstall(plan: Plan) -> Path | None:
     return backup
 
 
-def profile_homes(root: Path) -> list[Path]:
+def profile_homes() -> list[Path]:
+    root = profile_home("default")
     return [root, *sorted(home for home in root.glob("profiles/[!.]*") if home.is_dir())]
 
 
@@ -89,6 +95,22 @@ def _load(home: Path) -> Config:
     if path.exists():
         return load_config(path, refine)
     return Config(path, state_dir_for(path), Settings(database="", instance="", source=""), endpoints={})
+
+
+def _backlog(config: Config) -> list[str]:
+    from webhookd.instance import Instance  # slow to import, and `install` does without
+    from webhookd.operations.status import status
+
+    try:
+        with Instance.open(config.path) as instance:
+            found = status(instance)
+    except WebhookdError as error:
+        return [f"the outbox may hold a backlog, but cannot be read: {error}"]
+    pending = sum(endpoint.pending for endpoint in found.endpoints)
+    if not (pending or found.spool.waiting):
+        return []
+    counts = f"{pending:,} in the outbox, {found.spool.waiting:,} in the spool"
+    return [f"still to be sent: {counts}; `webhookd flush` sends them, before or after this"]
 
 
 def _what_hermes_ignores(config: Config, text: str) -> list[str]:

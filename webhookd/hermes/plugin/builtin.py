@@ -27,6 +27,10 @@ class BuiltinSender:
                         matcher = _matcher(entry.get("matcher")) if event in _TOOL_EVENTS else None
                         self._matchers.setdefault(event, {}).setdefault(url_hash(url), matcher)
 
+    @property
+    def took_any(self) -> bool:
+        return bool(self._matchers)
+
     def urls(self, event: str, tool_name: object) -> list[str]:
         """The hash of each URL that Hermes itself sends this event to."""
         # Not every way of starting Hermes starts its sender. An isolated plugin cannot tell.

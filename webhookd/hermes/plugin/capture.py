@@ -78,6 +78,7 @@ class Capture:
             "registered": registered,
             "hooks": sorted(self._own.hooks),
             "builtin_sender": host.has_builtin_sender(),
+            "builtin_sends": bool(self._own.builtin and self._own.builtin.took_any),
         }
         with _never_raising():
             loads.announce(self._own.state_dir, self._via, facts)

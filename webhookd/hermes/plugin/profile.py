@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,13 @@ class Profile:
         self._launch_profile = launch_profile
         self._config_path = os.path.join(home, "config.yaml")
         self.state_dir = self._find_state_dir()
+        with suppress(OSError):  # private from the start, should someone have removed it
+            os.makedirs(self.state_dir, 0o700, exist_ok=True)
         self._spool_dir = os.path.join(self.state_dir, "spool")
         self._version: list[int] | None = None
         self._wanted: dict[str, bool] = {}
         self._subscriptions = Subscriptions(())
-        self._builtin: BuiltinSender | None = None
+        self.builtin: BuiltinSender | None = None
         self._refresh()
 
     def wants(self, event: str) -> bool:
@@ -42,7 +45,7 @@ class Profile:
         return wanted[event]
 
     def write(self, event: dict[str, Any], *, via: str) -> None:
-        taken = self._builtin.urls(event["hook_event_name"], event["tool_name"]) if self._builtin else ()
+        taken = self.builtin.urls(event["hook_event_name"], event["tool_name"]) if self.builtin else ()
         spool.write(self._spool_dir, event, via=via, builtin=taken)
         self._start_worker()
 
@@ -62,7 +65,7 @@ class Profile:
             latest = load_snapshot(self.state_dir) or Subscriptions(())
         else:
             latest = from_config(config, host.config(expanded=False) or config)
-            self._builtin = self._builtin or BuiltinSender(config, self.hooks)
+            self.builtin = self.builtin or BuiltinSender(config, self.hooks)
         # Only ever more, so that a config caught half-saved loses no event.
         known = self._subscriptions
         self._subscriptions = Subscriptions(

@@ -1,0 +1,47 @@
+"""A model provider on loopback. The prompt says which tool it calls: `CALL terminal {"command": "ls"}`."""
+
+import json
+import re
+
+from tests.support.receiver import Reply
+
+FINAL_TEXT = "All done."
+
+
+def call(tool, **arguments):
+    return f"CALL {tool} {json.dumps(arguments)}"
+
+
+def answer(request):
+    """For `Receiver(default=answer)`."""
+    if not request.path.endswith("/chat/completions"):
+        return 404
+    last = request.json["messages"][-1]
+    asked = (
+        last["role"] == "user"
+        and request.json.get("tools")
+        and re.search(r"CALL (\w+) (\{.*\})", str(last["content"]))
+    )
+    if asked:
+        tool_call = {"index": 0, "id": "call_1", "type": "function"}
+        tool_call["function"] = {"name": asked[1], "arguments": asked[2]}
+        message, finish = {"role": "assistant", "tool_calls": [tool_call]}, "tool_calls"
+    else:
+        text = "APPROVE" if "ESCALATE" in str(last["content"]) else FINAL_TEXT  # a smart approval asks so
+        message, finish = {"role": "assistant", "content": text}, "stop"
+    head = {"id": "mock", "created": 0, "model": "mock-model"}
+    if not request.json.get("stream"):
+        return Reply(200, head | {"choices": [{"index": 0, "message": message, "finish_reason": finish}]})
+    choices = [{"index": 0, "delta": message}, {"index": 0, "delta": {}, "finish_reason": finish}]
+    chunks = [
+        json.dumps(head | {"object": "chat.completion.chunk", "choices": [choice]}) for choice in choices
+    ]
+    stream = "".join(f"data: {chunk}\n\n" for chunk in [*chunks, "[DONE]"])
+    return Reply(200, stream, {"Content-Type": "text/event-stream"})
+
+
+def prompts_of_runs(model):
+    """The first prompt of each agent run that reached the model."""
+    bodies = [request.json for request in model.requests if request.path.endswith("/chat/completions")]
+    firsts = [body["messages"] for body in bodies if body.get("tools") and len(body["messages"]) <= 2]
+    return [messages[-1]["content"] for messages in firsts]
