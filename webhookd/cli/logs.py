@@ -48,3 +48,8 @@ def start_logging(log_format: LogFormat = LogFormat.TEXT, level: int = logging.I
     # Libraries stay at warnings: below that, httpx logs whole URLs, which are secrets.
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     logging.getLogger("webhookd").setLevel(level)
+
+
+def log_only_errors() -> None:
+    """For a command that runs a worker for a moment, and prints its own account of what happened."""
+    start_logging(level=logging.ERROR)

@@ -1,16 +1,17 @@
 """The options that commands share, and what they open."""
 
+import io
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
 from webhookd.config.locate import find_config
 from webhookd.config.units import parse_duration
-from webhookd.errors import UsageError
+from webhookd.errors import EventError, UsageError
 
 if TYPE_CHECKING:
     from webhookd.instance import Instance
@@ -20,6 +21,7 @@ ProfileOption = Annotated[
     str | None, typer.Option("--profile", metavar="NAME", help="Use this Hermes profile's config.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+TimeoutOption = Annotated[str, typer.Option(metavar="DURATION", help="The longest to wait for delivery.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 
 
@@ -28,7 +30,7 @@ def open_instance(config: Path | None, profile: str | None) -> Iterator["Instanc
     path = find_config(config, profile)
     from webhookd.instance import Instance  # SQLAlchemy is slow to import, and not every command needs it
 
-    with closing(Instance.open(path)) as instance:
+    with Instance.open(path) as instance:
         yield instance
 
 
@@ -37,6 +39,27 @@ def duration(option: str, text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise UsageError(f"{option} {error}") from None
+
+
+def json_object(option: str, text: str | None) -> dict[str, Any]:
+    from webhookd import jsontext
+
+    try:
+        value = {} if text is None else jsontext.loads(text)
+    except (ValueError, EventError) as error:
+        raise EventError(f"{option} is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise EventError(f"{option} must be a JSON object, such as '{{\"key\": 1}}'")
+    return value
+
+
+def open_input(path: Path) -> AbstractContextManager[BinaryIO]:
+    if str(path) == "-":
+        return nullcontext(sys.stdin.buffer if sys.stdin else io.BytesIO())
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
 
 def confirm(question: str, yes: bool) -> None:

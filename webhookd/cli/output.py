@@ -3,10 +3,14 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from webhookd.clock import span
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -14,11 +18,13 @@ if TYPE_CHECKING:
 
 # Text, or text and its Rich style.
 Span = str | tuple[str, str]
+# Moves a progress bar: it takes what is done, and the total.
+Update = Callable[[float, float], None]
 
 STYLES = {
-    **dict.fromkeys(("ok", "delivered", "healthy"), "green"),
-    **dict.fromkeys(("warning", "pending", "held", "paused", "retrying"), "yellow"),
-    **dict.fromkeys(("error", "failed", "expired", "down"), "red"),
+    **dict.fromkeys(("ok", "delivered"), "green"),
+    **dict.fromkeys(("warning", "pending", "held", "paused", "failing"), "yellow"),
+    **dict.fromkeys(("error", "failed", "expired", "down", "misconfigured", "removed"), "red"),
     **dict.fromkeys(("cancelled", "skipped", "disabled"), "dim"),
 }
 
@@ -44,13 +50,30 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else many}"
 
 
+def local(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def relative(moment: datetime | None) -> str:
+    """As in `5m ago` or `in 30s`."""
+    if moment is None:
+        return ""
+    ahead = round(moment.timestamp() - time.time())
+    return f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago" if ahead else "now"
+
+
 def say(*spans: Span, err: bool = False) -> None:
     """Print one line, neither wrapped nor cut."""
     stream = sys.stderr if err else sys.stdout
     if stream.isatty():
-        _console(err).print(_text(spans), soft_wrap=True)
+        console(err).print(_text(spans), soft_wrap=True)
     else:
-        print(printable("".join(map(_bare, spans))), file=stream, flush=True)
+        print(printable("".join(map(text_of, spans))), file=stream, flush=True)
+
+
+def quote(text: str) -> None:
+    """Print someone else's text, indented so that no line of it can pass for one of ours."""
+    say("  ", text.replace("\r\n", "\n").rstrip().replace("\n", "\n  "))
 
 
 def warn(message: str) -> None:
@@ -69,59 +92,21 @@ def print_json(value: Any, *, indent: int | None = 2) -> None:
     print(re.sub("[^\n -~]+", lambda match: json.dumps(match[0])[1:-1], text), flush=True)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Span]], *, wrap: Sequence[str] = ()) -> None:
-    """Print columns. On a terminal those named in `wrap` fold to fit; in a pipe each row is one line."""
-    from rich.cells import cell_len
-
-    cells = [[(printable(one_line(_bare(cell))), _style(cell)) for cell in row] for row in rows]
-    if any(headers):
-        cells.insert(0, [(header.upper(), "bold") for header in headers])
-    widths = [max((cell_len(row[column][0]) for row in cells), default=0) for column in range(len(headers))]
-    if sys.stdout.isatty():
-        _fit(widths, [headers.index(name) for name in wrap], _console(False).width)
-    for row in cells:
-        folded = [_fold(text, width) for (text, _), width in zip(row, widths, strict=True)]
-        for line in range(max(map(len, folded))):
-            texts = [lines[line] if line < len(lines) else "" for lines in folded]
-            last = max((column for column, text in enumerate(texts) if text), default=0)
-            padded = [
-                text + " " * (width + 2 - cell_len(text)) for text, width in zip(texts, widths, strict=True)
-            ]
-            say(*zip([*padded[:last], texts[last]], (style for _, style in row), strict=False))
-
-
 @contextmanager
-def progress(description: str) -> Iterator[Callable[[float, float | None], None]]:
-    """Yield `update(done, total)`. A bar appears on a terminal's stderr, and is gone afterwards."""
+def progress(description: str) -> Iterator[Update]:
+    """A bar appears on a terminal's stderr, and is gone afterwards."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich.progress import Progress
 
-    with Progress(console=_console(True), transient=True, redirect_stdout=False) as bar:
+    with Progress(console=console(True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _fit(widths: list[int], foldable: list[int], available: int, narrowest: int = 12) -> None:
-    while foldable and sum(widths) + 2 * (len(widths) - 1) > available:
-        widest = max(foldable, key=widths.__getitem__)
-        if widths[widest] <= narrowest:
-            return
-        widths[widest] -= 1
-
-
-def _fold(text: str, width: int) -> list[str]:
-    from rich.cells import cell_len
-    from rich.text import Text
-
-    if cell_len(text) <= width:
-        return [text]
-    return [line.plain.rstrip() for line in Text(text).wrap(_console(False), width, overflow="fold")]
-
-
 @cache
-def _console(err: bool) -> "Console":
+def console(err: bool) -> "Console":
     from rich.console import Console
 
     return Console(stderr=err, markup=False, emoji=False, highlight=False)
@@ -130,12 +115,12 @@ def _console(err: bool) -> "Console":
 def _text(spans: Iterable[Span]) -> "Text":
     from rich.text import Text
 
-    return Text.assemble(*((printable(_bare(span)), _style(span)) for span in spans))
+    return Text.assemble(*((printable(text_of(each)), style_of(each)) for each in spans))
 
 
-def _bare(span: Span) -> str:
-    return span if isinstance(span, str) else span[0]
+def text_of(cell: Span) -> str:
+    return cell if isinstance(cell, str) else cell[0]
 
 
-def _style(span: Span) -> str:
-    return "" if isinstance(span, str) else span[1]
+def style_of(cell: Span) -> str:
+    return "" if isinstance(cell, str) else cell[1]

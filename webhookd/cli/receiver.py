@@ -10,7 +10,7 @@ from typing import Any
 
 from webhookd.errors import UsageError, VerificationError
 from webhookd.event import MAX_BYTES
-from webhookd.wire.verify import verify
+from webhookd.wire.verify import check_signature
 
 HOST = "127.0.0.1"
 _LARGEST_BODY = 4 * MAX_BYTES  # escaping can make a body larger than its event
@@ -52,15 +52,12 @@ class Receiver(ThreadingTCPServer):
             super().handle_error(request, client_address)
 
     def _check(self, headers: Mapping[str, str], body: bytes) -> str | None:
-        refusal = None
-        for secret in self._secrets:
-            try:
-                verify(body, headers, secret)
-            except VerificationError as error:
-                refusal = str(error)
-            else:
-                return None
-        return refusal
+        try:
+            if self._secrets:
+                check_signature(body, headers, self._secrets)
+        except VerificationError as error:
+            return str(error)
+        return None
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,6 +1,7 @@
 """First steps: `init`, `secret` and `receive`."""
 
 import os
+import shlex
 import signal
 import sys
 import time
@@ -13,7 +14,7 @@ import typer
 
 from webhookd import jsontext
 from webhookd.cli.options import ConfigOption, ProfileOption
-from webhookd.cli.output import one_line, print_json, say, warn
+from webhookd.cli.output import one_line, print_json, quote, say, warn
 from webhookd.cli.receiver import Arrival, Receiver
 from webhookd.config import find_config, load_config
 from webhookd.config.environment import VARIABLE_NAME, Environment
@@ -62,7 +63,7 @@ def init(config: ConfigOption = None, profile: ProfileOption = None) -> None:
         say(f"Wrote {dotenv}")
     elif not Environment(dotenv).get(_VARIABLE):
         warn(f"{dotenv} exists and was left alone; add {_VARIABLE}=... to it, from `webhookd secret`")
-    command = f"webhookd --config {path}" if config else "webhookd"
+    command = f"webhookd --config {shlex.quote(str(path))}" if config else "webhookd"
     say("\nIn one terminal:\n  ", (f"{command} receive", "bold"))
     say("In another:\n  ", (f"{command} emit on_session_end --wait", "bold"))
 
@@ -145,7 +146,7 @@ def _print(arrival: Arrival, *, checked: bool) -> None:
     headers = arrival.headers
     event, delivery = headers.get("x-hermes-event", "POST"), headers.get("x-hermes-delivery", "")
     say((time.strftime("%H:%M:%S  "), "dim"), (one_line(event), "bold"), f"  {one_line(delivery)}  ", verdict)
-    say("  ", arrival.body.decode(errors="replace").replace("\n", "\n  "))
+    quote(arrival.body.decode(errors="replace"))
 
 
 def _print_json(arrival: Arrival, *, checked: bool) -> None:

@@ -4,6 +4,8 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any, BinaryIO
 
 import msgspec
@@ -28,9 +30,25 @@ def read_events(
 ) -> Iterator[Event]:
     """Yield each event in turn. Raises EventError or EventTooLargeError, naming the line and the cause."""
     reader = _Reader(stream)
-    try:
+    with _placed(reader, label):
         for value in reader.values():
             yield to_event(value, via=via, source=source, hops=hops)
+
+
+def read_object(stream: BinaryIO, *, label: str) -> dict[str, Any]:
+    """The one JSON object that a stream holds, which need not be a whole event. Raises EventError."""
+    reader = _Reader(stream)
+    with _placed(reader, label):
+        found = list(islice(reader.values(), 2))
+        if len(found) != 1 or not isinstance(found[0], dict):
+            raise EventError("it must hold one JSON object")
+    return found[0]
+
+
+@contextmanager
+def _placed(reader: "_Reader", label: str) -> Iterator[None]:
+    try:
+        yield
     except EventError as error:
         item = f", item {reader.item} of the array" if reader.item else ""
         raise type(error)(f"{label}, line {reader.line}{item}: {error}") from None

@@ -1,0 +1,138 @@
+"""Reading the delivery log: `deliveries` and `show`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from webhookd.cli import selection, views
+from webhookd.cli.options import ConfigOption, JsonOption, ProfileOption, open_instance
+from webhookd.cli.output import Span, local, print_json, quote, say, warn
+from webhookd.cli.tables import NOTE, Table, pairs
+from webhookd.errors import UsageError
+
+if TYPE_CHECKING:
+    from webhookd.operations.log import Delivery, Details, Skipped
+
+_LONGEST_PAYLOAD = 20_000  # characters; past this, a terminal would lose the attempts above it
+
+
+def deliveries(
+    endpoint: selection.EndpointOption = None,
+    state: selection.StateOption = None,
+    event: selection.EventOption = None,
+    session: selection.SessionOption = None,
+    since: selection.SinceOption = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="The most to show.")] = 50,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing each change.")] = False,
+    skipped: Annotated[bool, typer.Option("--skipped", help="Show what was not sent, and why.")] = False,
+    json: JsonOption = False,
+    config: ConfigOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Search the delivery log, newest first."""
+    if skipped and state:
+        raise UsageError("a skipped event has no delivery, and so no --state")
+    wanted = selection.make_filter(None, endpoint, state, event, session, since)
+    from webhookd.operations import follow as following
+    from webhookd.operations import log
+
+    table = _skip_table() if skipped else views.delivery_table()
+    with open_instance(config, profile) as instance:
+        if follow:
+            selection.warn_if_unknown(instance, endpoint)
+            with suppress(KeyboardInterrupt):
+                for lot in (following.skipped if skipped else following.deliveries)(instance, wanted, limit):
+                    for row in lot if json else ():
+                        print_json(row, indent=None)
+                    table.print(() if json else _rows(lot))
+            return
+        found = (log.skipped if skipped else log.deliveries)(instance, wanted, limit + 1)
+        if not found:
+            selection.warn_if_unknown(instance, endpoint)
+    if json:
+        print_json(found[:limit])
+    elif found:
+        table.print(_rows(found[:limit]))
+    else:
+        nothing = "No deliveries match. --skipped shows events that no endpoint took."
+        say("No skipped events match." if skipped else nothing, err=True)
+    if len(found) > limit:
+        say(f"These are the newest {limit:,}; --limit shows more.", err=True)
+
+
+def show(
+    id: Annotated[str, typer.Argument(metavar="ID", help="A delivery id, or its first digits.")],
+    json: JsonOption = False,
+    config: ConfigOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Show one delivery: its state, each attempt, the last answer and the event."""
+    from webhookd.operations import log
+
+    with open_instance(config, profile) as instance:
+        details = log.show(instance, id)
+    if json:
+        print_json(details)
+        return
+    _print_summary(details)
+    if details.attempts:
+        say()
+        views.print_attempts(details.attempts)
+    if answered := [attempt for attempt in details.attempts if attempt.response]:
+        say((f"\nThe answer to attempt {answered[-1].number}", "bold"))
+        quote(answered[-1].response or "")
+    if details.payload:
+        _print_payload(details.payload)
+    elif details.problem:
+        warn(details.problem)
+
+
+def _skip_table() -> Table:
+    return Table("time", "event", "session", "endpoint", NOTE, fold=("event", "session", "endpoint"))
+
+
+def _rows(found: Sequence["Delivery"] | Sequence["Skipped"]) -> list[list[Span]]:
+    from webhookd.operations.log import Delivery
+
+    return [
+        views.delivery_row(row)
+        if isinstance(row, Delivery)
+        else [views.brief_time(row.skipped_at), row.event, row.session_id, row.endpoint or "", row.reason]
+        for row in found
+    ]
+
+
+def _print_summary(details: "Details") -> None:
+    delivery = details.delivery
+    times = {
+        "Occurred": details.occurred_at,
+        "Accepted": delivery.created_at,
+        "Finished": delivery.finished_at,
+    }
+    pairs(
+        [
+            ("Delivery", delivery.id),
+            ("State", views.state_of(delivery)),
+            ("", views.note_on(delivery)),
+            ("Endpoint", delivery.endpoint),
+            ("URL", details.request.url if details.request else ""),
+            ("Event", delivery.event),
+            ("Session", delivery.session_id),
+            ("Source", details.source or ""),
+            *((label, local(moment)) for label, moment in times.items() if moment),
+        ]
+    )
+
+
+def _print_payload(payload: str) -> None:
+    import msgspec
+
+    say(("\nThe event, as stored", "bold"))
+    with suppress(msgspec.DecodeError):
+        if len(payload) <= _LONGEST_PAYLOAD:
+            payload = msgspec.json.format(payload)
+    quote(payload[:_LONGEST_PAYLOAD])
+    if len(payload) > _LONGEST_PAYLOAD:
+        say("That is its start; --json shows it all.")

@@ -1,0 +1,69 @@
+"""How deliveries, attempts and requests look, in whichever command shows them."""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+from typing import TYPE_CHECKING
+
+from webhookd.cli.output import Span, quote, relative, styled
+from webhookd.cli.tables import NOTE, Table
+
+if TYPE_CHECKING:
+    from webhookd.operations.log import Attempt, Delivery, ShownRequest
+
+SHORT_ID = 8
+
+
+def delivery_table() -> Table:
+    return Table(
+        "id", "time", "endpoint", "event", "state", "tries", "http", NOTE, fold=("endpoint", "event")
+    )
+
+
+def delivery_row(row: "Delivery") -> list[Span]:
+    which: list[Span] = [(row.id[:SHORT_ID], "dim"), brief_time(row.created_at), row.endpoint, row.event]
+    return [*which, state_of(row), str(row.attempts), str(row.last_status or ""), note_on(row)]
+
+
+def print_deliveries(deliveries: Iterable["Delivery"]) -> None:
+    delivery_table().print(map(delivery_row, deliveries))
+
+
+def state_of(delivery: "Delivery") -> Span:
+    return styled("held" if delivery.held else delivery.state)
+
+
+def note_on(delivery: "Delivery") -> str:
+    if delivery.held:
+        return delivery.held
+    due = relative(delivery.next_attempt_at)
+    upcoming = f"next try {due}" if due.startswith("in") else None
+    return "; ".join(filter(None, (delivery.detail, delivery.waiting, upcoming)))
+
+
+def brief_time(moment: datetime) -> str:
+    moment = moment.astimezone()
+    return f"{moment:%H:%M:%S}" if moment.date() == date.today() else f"{moment:%b %d %H:%M}"
+
+
+def print_attempts(attempts: Iterable["Attempt"]) -> None:
+    Table("attempt", "time", "took", NOTE).print(
+        [str(each.number), brief_time(each.started_at), took(each), verdict(each)] for each in attempts
+    )
+
+
+def took(attempt: "Attempt") -> str:
+    if attempt.duration is None:
+        return ""
+    return f"{attempt.duration * 1000:.0f} ms" if attempt.duration < 1 else f"{attempt.duration:.1f} s"
+
+
+def verdict(attempt: "Attempt") -> Span:
+    delivered, detail = attempt.result == "delivered", attempt.detail or ""
+    status = f"HTTP {attempt.status}" if attempt.status and str(attempt.status) not in detail else ""
+    words = ", ".join(filter(None, ("delivered" if delivered else "", status, detail)))
+    return words or attempt.result, "green" if delivered else "red"
+
+
+def print_request(request: "ShownRequest") -> None:
+    headers = "".join(f"{name}: {value}\n" for name, value in request.headers.items())
+    quote(f"POST {request.url}\n{headers}\n{request.body}")

@@ -1,0 +1,116 @@
+"""The commands that send: `run` and `flush`."""
+
+import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from webhookd.cli import options, views
+from webhookd.cli.logs import LogFormat, LogFormatOption, log_only_errors, start_logging
+from webhookd.cli.loop import run_loop
+from webhookd.cli.options import ConfigOption, JsonOption, ProfileOption, TimeoutOption
+from webhookd.cli.output import print_json, progress, say
+from webhookd.config.locate import find_config
+
+if TYPE_CHECKING:
+    from webhookd.instance import Instance
+    from webhookd.operations.flush import Flushed
+
+_MOST_LISTED = 5
+
+
+def run(
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit once only held deliveries are left.")
+    ] = False,
+    log_format: LogFormatOption = LogFormat.TEXT,
+    autostarted: Annotated[bool, typer.Option("--autostarted", hidden=True)] = False,
+    config: ConfigOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Run the worker. SIGTERM or Ctrl-C lets the attempts in flight end; a second one does not wait."""
+    start_logging(log_format)
+    if autostarted:
+        from webhookd.hermes import autostart
+
+        autostart.run(find_config(config, profile))
+        return
+    with options.open_instance(config, profile) as instance:
+        run_loop(_work(instance, until_idle))
+
+
+def flush(
+    timeout: TimeoutOption = "30s",
+    expect: Annotated[
+        list[str] | None, typer.Option(metavar="EVENT", help="Fail unless such an event was delivered.")
+    ] = None,
+    json: JsonOption = False,
+    config: ConfigOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Try now all that waits, and work until only held deliveries are left.
+
+    Exits 1 if anything is still pending, or if anything has failed or expired since the last flush.
+    """
+    seconds = options.duration("--timeout", timeout)
+    from webhookd.operations import flush as flushing
+
+    with options.open_instance(config, profile) as instance:
+        with progress("Delivering") as update:
+            log_only_errors()
+            most = 0
+
+            def show(pending: int) -> None:
+                nonlocal most
+                most = max(most, pending)
+                update(most - pending, most)
+
+            result = run_loop(flushing.flush(instance, timeout=seconds, expect=expect or (), progress=show))
+        if json:
+            print_json(result)
+        else:
+            _print_flushed(instance, result)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+async def _work(instance: "Instance", until_idle: bool) -> None:
+    import asyncio
+
+    from webhookd.worker import Worker
+
+    worker, loop = Worker(instance), asyncio.get_running_loop()
+
+    def on_signals(action: Callable[[], None]) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):  # the loop's own way does not exist on Windows
+            signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(action))
+
+    def stop() -> None:
+        worker.stop()
+        on_signals(lambda: worker.stop(0))
+
+    on_signals(stop)
+    await worker.run(until=lambda: until_idle and worker.idle_for is not None)
+
+
+def _print_flushed(instance: "Instance", result: "Flushed") -> None:
+    from webhookd.operations import log
+
+    counts: dict[log.State, int] = {
+        "failed": result.failed,
+        "expired": result.expired,
+        "pending": result.pending,
+    }
+    views.print_deliveries(
+        row
+        for state, count in counts.items()
+        if count
+        for row in log.deliveries(instance, log.Filter(state=state), min(count, _MOST_LISTED))
+    )
+    trouble = "".join(f", {count:,} {state}" for state, count in counts.items() if count)
+    say(
+        (f"{result.delivered:,} delivered{trouble}", "green" if result.ok else "red"),
+        " since the last flush.",
+    )
+    for name in result.missing:
+        say((f"No {name} was delivered.", "red"), " `webhookd doctor` may say why.")

@@ -1,0 +1,111 @@
+"""Trying endpoints with a made-up event. It takes the way that a real one does, but nothing is stored."""
+
+import asyncio
+import time
+import uuid
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from webhookd import jsontext, wire
+from webhookd.config import Endpoint
+from webhookd.errors import EventError, RenderError
+from webhookd.event import Event, Message, to_event
+from webhookd.event.examples import example
+from webhookd.instance import Instance
+from webhookd.operations.log import Attempt, ShownRequest
+from webhookd.operations.repairs import find_endpoint
+from webhookd.outbox import endpoints
+from webhookd.worker.client import Client
+from webhookd.worker.sender import MOST_KEPT
+
+
+class Trial(msgspec.Struct, frozen=True):
+    """What became of the event at one endpoint."""
+
+    endpoint: str
+    skipped: str | None = None  # the rule
+    problem: str | None = None  # why no request could be made
+    request: ShownRequest | None = None
+    attempt: Attempt | None = None  # none in a dry run
+
+
+def made_up(
+    name: str,
+    *,
+    tool: str | None = None,
+    extra: dict[str, Any] | None = None,
+    payload: dict[str, Any] | None = None,
+) -> Event:
+    """`payload` is a whole event, or keys to set in the example, as for `hermes hooks test`."""
+    data = example(name, tool)
+    if payload and "hook_event_name" in payload:
+        if payload["hook_event_name"] != name:
+            raise EventError(f"the payload's hook_event_name is not {name}")
+        data = payload | ({"tool_name": tool} if tool else {})
+    elif payload:
+        given = {"tool_input" if key == "args" else key: value for key, value in payload.items()}
+        kept = {key: value for key, value in data["extra"].items() if key not in given}
+        data |= given | {"extra": kept | to_event({"hook_event_name": "-"} | given, via="test").extra}
+    event = to_event(jsontext.plain(data), via="test")
+    event.body["extra"] = event.extra | jsontext.plain(extra or {})
+    return event
+
+
+async def trial(
+    instance: Instance, event: Event, *, endpoint: str | None = None, dry_run: bool = False
+) -> list[Trial]:
+    """Try one endpoint, or all. Raises NotFoundError."""
+    chosen = instance.config.endpoints.values() if endpoint is None else [find_endpoint(instance, endpoint)]
+    gateways = await asyncio.to_thread(instance.database.read, endpoints.gateways) if event.woken else ()
+    async with Client() as client:
+
+        async def one(endpoint: Endpoint) -> Trial:
+            if reason := _skip_reason(endpoint, event, endpoint.name in gateways):
+                return Trial(endpoint.name, skipped=reason)
+            return await _try(instance, endpoint, event, None if dry_run else client)
+
+        return await asyncio.gather(*map(one, chosen))
+
+
+def _skip_reason(endpoint: Endpoint, event: Event, gateway: bool) -> str | None:
+    if not wire.subscribes(endpoint, event.name):
+        return f"`events` does not list {event.name}"
+    if not endpoint.enabled:
+        return "the endpoint is disabled"
+    return wire.skip_reason(endpoint, event, gateway=gateway)
+
+
+async def _try(instance: Instance, endpoint: Endpoint, event: Event, client: Client | None) -> Trial:
+    if endpoint.problem:
+        return Trial(endpoint.name, problem=endpoint.problem)
+    redactor, now = instance.intake.redactor, instance.clock.now()
+    source = event.source or instance.config.settings.source
+    payload = redactor.payload(event.body)
+    message = Message(uuid.uuid4().hex, event.name, payload, event.occurred_at or now, source, event.woken)
+    try:
+        request = wire.build_request(endpoint, message, now)
+    except RenderError as error:
+        return Trial(endpoint.name, problem=redactor.text(str(error)))
+    masked = wire.show_request(endpoint, request)
+    shown = ShownRequest(masked.url, dict(masked.headers), _text(redactor.response(masked.body)))
+    if client is None:
+        return Trial(endpoint.name, request=shown)
+
+    began = time.monotonic()
+    outcome, answer = await client.attempt(endpoint, request, now=now)
+    attempt = Attempt(
+        number=1,
+        started_at=datetime.fromtimestamp(now, UTC),
+        duration=time.monotonic() - began,
+        result=outcome.result,
+        status=outcome.status,
+        detail=redactor.text(outcome.detail) or None,
+        response=_text(redactor.response(answer.body)[:MOST_KEPT]) if answer and answer.body else None,
+    )
+    return Trial(endpoint.name, request=shown, attempt=attempt)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
