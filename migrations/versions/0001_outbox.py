@@ -184,5 +184,6 @@ def upgrade() -> None:
         for table in ("queue", "endpoints", "tallies", "usage"):
             op.execute(
                 f"ALTER TABLE webhookd_{table} SET (autovacuum_vacuum_scale_factor = 0,"
-                " autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)"
+                " autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 0,"
+                " vacuum_truncate = false)"
             )

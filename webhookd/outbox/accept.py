@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from webhookd import wire
 from webhookd.config.model import Config, Endpoint
+from webhookd.errors import ConfigError
 from webhookd.event import OWN_PREFIX, Event, Receipt, Skip
 from webhookd.outbox import capacity, endpoints, lanes, memos, prompts, skips, woken
 from webhookd.outbox.dialect import insert_rows, next_seqs
@@ -54,9 +55,15 @@ class Intake:
         moment: Moment,
         *,
         shed: frozenset[str] = frozenset(),
+        room: int | None = None,
         borrowed: bool = False,
     ) -> list[Receipt]:
-        """Store what any endpoint wants. A `borrowed` transaction may stay open, so it locks nothing shared."""
+        """Store what any endpoint wants, but those in `shed`. Raises NoRoom past `room` bytes.
+
+        A `borrowed` transaction may stay open for long, so it locks nothing that others need.
+        """
+        if self.cipher.problem:
+            raise ConfigError(self.cipher.problem)
         marks, facts = woken.mark(connection, batch, moment.now)
         gateways = endpoints.gateways(connection) if any(marks) else frozenset()
         routes = [self._route(event, mark, gateways, shed) for event, mark in zip(batch, marks, strict=True)]
@@ -77,7 +84,7 @@ class Intake:
                 wanted.append(_Wanted(event, mark, ids, self.cipher.seal(self.redactor.payload(event.body))))
 
         if wanted:
-            self._store(connection, wanted, moment, label)
+            self._store(connection, wanted, moment, label, room)
         facts |= self._settle_prompts(connection, batch, moment.now)
         memos.remember(connection, facts, moment.now)
         skips.add(connection, skipped, trim=not borrowed)
@@ -89,8 +96,8 @@ class Intake:
         subscribers = self.subscribers(event.name)
         if not subscribers:
             return [], _NOBODY
-        if is_woken and not event.woken:
-            event = msgspec.structs.replace(event, woken=True)
+        source = event.source or self.config.settings.source
+        event = msgspec.structs.replace(event, woken=is_woken, source=source)
         targets, passed = [], []
         for endpoint in subscribers:
             reason: str | None
@@ -110,13 +117,21 @@ class Intake:
 
     def _label(self, text: str) -> str:
         """Event text for a column that can be searched. PostgreSQL's text holds no NUL."""
-        return self.redactor.text(text[:_LONGEST_SESSION]).replace("\0", "\ufffd")
+        return self.redactor.text(text)[:_LONGEST_SESSION].replace("\0", "\ufffd")
 
     def _store(
-        self, connection: Connection, wanted: list[_Wanted], moment: Moment, label: Callable[[str], str]
+        self,
+        connection: Connection,
+        wanted: list[_Wanted],
+        moment: Moment,
+        label: Callable[[str], str],
+        room: int | None,
     ) -> None:
         count = sum(len(item.targets) for item in wanted)
-        capacity.charge(connection, sum(len(item.payload) for item in wanted) + count * capacity.ROW_BYTES)
+        needed = sum(len(item.payload) for item in wanted) + count * capacity.ROW_BYTES
+        if room is not None and needed > room:
+            raise capacity.NoRoom(needed)
+        capacity.charge(connection, needed)
         event_seqs = next_seqs(connection, events, len(wanted))
         delivery_seqs = iter(next_seqs(connection, deliveries, count))
         session_key = cache(lanes.session_key)

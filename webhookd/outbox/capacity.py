@@ -17,6 +17,13 @@ _CHARGE = usage.insert()
 _LONG_LEDGER = 100
 
 
+class NoRoom(Exception):
+    """A write must wait for `needed` bytes to be free."""
+
+    def __init__(self, needed: int) -> None:
+        self.needed = needed
+
+
 def used(connection: Connection, *, tidy: bool = False) -> int:
     """Bytes stored. With `tidy`, a long list of changes is folded into one."""
     total, rows = connection.execute(_USED).one()

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, case, select
 
 from webhookd import policy
 from webhookd.config.model import Endpoint
@@ -18,7 +18,7 @@ from webhookd.event import Message
 from webhookd.outbox import lanes
 from webhookd.outbox.dialect import among, update_rows
 from webhookd.outbox.endpoints import EndpointState
-from webhookd.outbox.schema import LEASED, READY, deliveries, events, queue
+from webhookd.outbox.schema import LEASED, READY, attempts, deliveries, events, queue
 
 LEASE_MARGIN = 14.0  # a lease outlasts the timeout by this: time to start the attempt and to record it
 RATE_HORIZON = 0.05  # how far ahead a claim books rate-limited starts
@@ -33,11 +33,19 @@ _DUE = (
     .order_by(queue.c.due_at, queue.c.seq)
     .limit(bindparam("limit"))
 )
+_LAST_ANSWER = (
+    select(attempts.c.status)
+    .where(attempts.c.delivery_seq == queue.c.seq, attempts.c.status != 429)
+    .order_by(attempts.c.number.desc())
+    .limit(1)
+    .scalar_subquery()
+)
 _LOAD = (
     select(
         queue.c.seq,
         deliveries.c.attempts,
         deliveries.c.last_status,
+        case((deliveries.c.attempts > 0, _LAST_ANSWER)),
         queue.c.uncertain,
         queue.c.directed,
         queue.c.queued_at,
@@ -70,6 +78,7 @@ class Job(msgspec.Struct, gc=False):
     seq: int
     attempts: int
     last_status: int | None
+    last_answer: int | None  # the last status from a receiver that looked at the request
     uncertain: bool | None
     directed: bool | None
     queued_at: float
@@ -80,7 +89,6 @@ class Run(msgspec.Struct):
     token: int
     jobs: list[Job]
     start_at: float
-    lease_until: float
     probe: bool
 
 
@@ -115,14 +123,14 @@ def claim(
     ]
     update_rows(connection, queue, "seq token worker phase due_at", rows)
     jobs = {
-        row[0]: Job(*row[:6], Message(*row[6:]))  # type: ignore[call-arg]
+        row[0]: Job(*row[:7], Message(*row[7:]))  # type: ignore[call-arg]
         for row in connection.execute(_LOAD, {"seqs": [row[0] for row in rows]}).all()
     }
     if gap:
         state.next_start = first_start + gap * len(lines)
     return [
         # An alert can be cancelled without the lock, and so be gone by now.
-        Run(token, [jobs[seq] for seq in line if seq in jobs], first_start + gap * place, until, probe)
+        Run(token, [jobs[seq] for seq in line if seq in jobs], first_start + gap * place, probe)
         for place, (token, line) in enumerate(zip(tokens, lines, strict=True))
     ]
 

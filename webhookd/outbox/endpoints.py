@@ -1,7 +1,10 @@
 """An endpoint's running state, and the lock that goes with it."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import msgspec
-from sqlalchemy import Connection, Row, bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from webhookd.config.model import Endpoint
 from webhookd.outbox import lanes
@@ -31,6 +34,10 @@ class EndpointState(msgspec.Struct):
         """No attempt starts before this."""
         return max(self.rest_until, self.next_start, self.health.probe_at)
 
+    def claimable_at(self, first_due: float) -> float:
+        """A probe does not wait for any delivery's own backoff."""
+        return self.opens_at if self.health.down else max(self.opens_at, first_due)
+
 
 _encode = msgspec.json.Encoder().encode
 _decode_health = msgspec.json.Decoder(Health).decode
@@ -39,11 +46,9 @@ _LOCK = select(endpoints).where(_this).with_for_update()
 _SAVE = update(endpoints).where(_this)
 _ALL = select(endpoints)
 _GATEWAYS = select(endpoints.c.name).where(endpoints.c.gateway)
-_first_due = (
-    select(func.min(queue.c.due_at))
-    .where(queue.c.endpoint == endpoints.c.name, queue.c.due_at.is_not(None))
-    .scalar_subquery()
-)
+_earliest = select(func.min(queue.c.due_at)).where(queue.c.due_at.is_not(None))
+_first_due = _earliest.where(queue.c.endpoint == endpoints.c.name).scalar_subquery()
+_FIRST_DUE = _earliest.where(queue.c.endpoint == bindparam("endpoint"))
 _SURVEY = select(endpoints, _first_due).where(_first_due.is_not(None), endpoints.c.paused.is_(None))
 
 
@@ -75,16 +80,20 @@ def gateways(connection: Connection) -> frozenset[str]:
 
 def survey(connection: Connection) -> dict[str, float]:
     """For each endpoint that has work and is not paused, when a claim could next find some."""
-    found = {}
-    for row in connection.execute(_SURVEY).all():
-        state = _state(row)
-        found[state.name] = state.opens_at if state.health.down else max(state.opens_at, row[-1])
-    return found
+    return {row[0]: _state(row).claimable_at(row[-1]) for row in connection.execute(_SURVEY).all()}
+
+
+def next_claim(connection: Connection, state: EndpointState) -> float | None:
+    """The same for one endpoint."""
+    due_at = None if state.paused else connection.scalar(_FIRST_DUE, {"endpoint": state.name})
+    return None if due_at is None else state.claimable_at(due_at)
 
 
 def adopt(connection: Connection, endpoint: Endpoint) -> None:
     """Follow a new or changed entry: what went wrong under the old one is forgiven."""
     state = lock(connection, endpoint.name)
+    if state.fingerprint == endpoint.fingerprint:
+        return
     if state.ordering != endpoint.order:
         lanes.rebuild(connection, endpoint.name, endpoint.order)
     if state.fingerprint is not None:
@@ -117,9 +126,9 @@ def release_held(connection: Connection) -> None:
     connection.execute(update(queue).where(held).values(phase=NEW, due_at=0, timer=None))
 
 
-def _state(row: Row[*tuple[object, ...]]) -> EndpointState:
+def _state(row: Sequence[Any]) -> EndpointState:
     *plain, health = row[: len(endpoints.c)]
-    return EndpointState(*plain, health=_decode_health(health))  # type: ignore[arg-type, misc]
+    return EndpointState(*plain, health=_decode_health(health))  # type: ignore[misc]
 
 
 def _values(state: EndpointState) -> dict[str, object]:

@@ -4,7 +4,6 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import TypeVar
 
 import tenacity
@@ -63,20 +62,12 @@ class Database:
                 self._patiently(lambda: self._write(self._upgrade, brief=False))
             self._ready = True
 
-    @property
-    def prepared(self) -> bool:
-        return self._ready
-
-    def is_behind(self, connection: Connection) -> bool:
-        """Whether a caller's connection leads to this same database, as far as its URL tells."""
-        theirs = connection.engine.url
-        if theirs.get_backend_name() != self.url.get_backend_name():
-            return False
-        if not self.is_sqlite:
-            name = connection.exec_driver_sql("SELECT current_database()").scalar()
-            return self.url.database in (name, theirs.database, None)
-        file = connection.exec_driver_sql("PRAGMA database_list").all()[0][2]
-        return bool(file) and Path(file).resolve() == Path(self.address).resolve()
+    def check(self) -> None:
+        """Read every page of a SQLite file, and raise OutboxError if one is damaged."""
+        if self.is_sqlite:
+            verdict = self.read(lambda c: c.exec_driver_sql("PRAGMA quick_check(1)").scalar_one())
+            if verdict != "ok":
+                raise failures.corrupt(self.address, verdict.splitlines()[-1])
 
     def shrink(self) -> bool:
         """Give some space back to the file system. True while there may be more."""

@@ -40,14 +40,18 @@ def explain(error: Exception, url: URL) -> OutboxError:
     return OutboxError(f"{describe(url)}: {words}")
 
 
+def corrupt(path: str, words: str) -> OutboxError:
+    return OutboxError(
+        f"{path} is corrupt or is not a SQLite database ({words}); it has been left as it is. "
+        "Restore a backup, or move it aside to start an empty outbox"
+    )
+
+
 def _explain_sqlite(code: str, words: str, path: Path) -> OutboxError:
     if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL")):
         return OutboxUnavailableError(f"{path} is locked by another process")
     if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        return OutboxError(
-            f"{path} is corrupt or is not a SQLite database ({words}); it has been left as it is. "
-            "Restore a backup, or move it aside to start an empty outbox"
-        )
+        return corrupt(str(path), words)
     if not path.parent.is_dir():
         return OutboxError(f"cannot open {path}: its folder does not exist; check the database setting")
     if path.is_dir():

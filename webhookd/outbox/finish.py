@@ -29,6 +29,6 @@ def remove(
     """The part of `end` that needs no lock. Returns the lane of each delivery that it ended."""
     if not seqs:
         return {}
-    removed = {seq: lane for seq, lane in connection.execute(_REMOVE, {"seqs": seqs, "now": now}).all()}
+    removed = dict(connection.execute(_REMOVE, {"seqs": seqs, "now": now}).all())
     connection.execute(_MARK, {"seqs": list(removed), "state": state, "detail": reason, "finished_at": now})
     return removed

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Select, false, func, select, text, update
 
-from webhookd.event import Message
+from webhookd.event import OWN_PREFIX, Message
 from webhookd.outbox.dialect import last_seq
 from webhookd.outbox.schema import (
     HELD,
@@ -79,6 +79,10 @@ def find(
     return sorted(rows, key=lambda row: row.seq, reverse=after is None)
 
 
+def matching(connection: Connection, wanted: Filter) -> list[int]:
+    return sorted(connection.scalars(select(_d.seq).where(*_tests(connection, wanted))).all())
+
+
 def count(connection: Connection, wanted: Filter) -> int:
     return (
         connection.scalar(select(func.count()).select_from(deliveries).where(*_tests(connection, wanted)))
@@ -127,7 +131,7 @@ def with_backlog(connection: Connection) -> list[str]:
 def backlogs(connection: Connection) -> dict[str, Backlog]:
     held = queue.c.timer.is_not(None) & (queue.c.phase == HELD)
     rows = connection.execute(select(queue.c.endpoint, func.count()).where(held).group_by(queue.c.endpoint))
-    unreadable = {name: number for name, number in rows.all()}
+    unreadable = dict(rows.all())
     found = {}
     for name in with_backlog(connection):
         pending = (_d.endpoint == name) & (_d.state == "pending")
@@ -136,6 +140,12 @@ def backlogs(connection: Connection) -> dict[str, Backlog]:
         if row := connection.execute(select(number, queue.c.queued_at).where(queue.c.seq == first)).first():
             found[name] = Backlog(row[0], row[1], unreadable.get(name, 0))
     return found
+
+
+def awaits_others(connection: Connection, name: str) -> bool:
+    """Whether anything but webhookd's own events is pending for an endpoint."""
+    pending = (_d.endpoint == name) & (_d.state == "pending") & ~_d.event.startswith(OWN_PREFIX)
+    return connection.scalar(select(_d.seq).where(pending).limit(1)) is not None
 
 
 def next_due(connection: Connection) -> dict[str, float]:
@@ -153,7 +163,7 @@ def finished_since(
     if event is not None:
         tests.append(_equals(_d.event, event))
     rows = connection.execute(select(_d.endpoint + "", func.count()).where(*tests).group_by(text("1")))
-    return {name: number for name, number in rows.all()}
+    return dict(rows.all())
 
 
 def events_stored(connection: Connection) -> int:

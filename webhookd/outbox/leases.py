@@ -17,9 +17,9 @@ _RUNS = (
     .where(_leased)
     .group_by(queue.c.token)
 )
-_columns = select(queue.c.seq, queue.c.lane, queue.c.doomed)
-_OF_RUNS = _columns.where(_leased, among(queue.c.token, "tokens"))
-_SOME = _columns.add_columns(queue.c.token).where(among(queue.c.seq, "seqs"))
+_OF_RUNS = select(queue.c.seq, queue.c.lane, queue.c.doomed, queue.c.token).where(
+    _leased, among(queue.c.token, "tokens")
+)
 _DOUBT = update(queue).where(among(queue.c.seq, "seqs")).values(uncertain=True)
 _COUNT_ATTEMPT = (
     update(deliveries)
@@ -36,10 +36,9 @@ def reclaim(
     *,
     worker: int,
     running: Collection[int],
-    returned: Collection[tuple[int, int]],
     take_over: bool,
 ) -> tuple[int, set[int]]:
-    """Free what `worker` has stopped running or has `returned` (seq, token), and every lease that ran out.
+    """Free what `worker` has stopped running, and every lease that ran out.
 
     Returns how many runs are still leased, and the lanes that may need a leader.
     """
@@ -52,23 +51,15 @@ def reclaim(
         else:
             live += 1
 
-    rows: dict[int, tuple[int | None, str | None]] = {}
-    if lost:
-        found = connection.execute(_OF_RUNS, {"name": name, "tokens": lost}).all()
-        _log_unknown(connection, name, [row[0] for row in found], now)
-        rows |= {seq: (lane, doomed) for seq, lane, doomed in found}
-    if dropped:
-        found = connection.execute(_OF_RUNS, {"name": name, "tokens": dropped}).all()
-        rows |= {seq: (lane, doomed) for seq, lane, doomed in found}
-    if returned:
-        tokens = dict(returned)
-        found = connection.execute(_SOME, {"seqs": list(tokens)}).all()
-        rows |= {seq: (lane, doomed) for seq, lane, doomed, token in found if token == tokens[seq]}
-
-    touched = lanes.line_up(connection, [(seq, lane) for seq, (lane, _) in rows.items()])
-    for reason in {doomed for _, doomed in rows.values() if doomed}:
+    if not lost and not dropped:
+        return live, set()
+    rows = connection.execute(_OF_RUNS, {"name": name, "tokens": lost + dropped}).all()
+    if unknown := [row.seq for row in rows if row.token in lost]:
+        _log_unknown(connection, name, unknown, now)
+    touched = lanes.line_up(connection, [(row.seq, row.lane) for row in rows])
+    for reason in {row.doomed for row in rows if row.doomed}:
         finish.end(
-            connection, name, [s for s, row in rows.items() if row[1] == reason], "cancelled", reason, now
+            connection, name, [row.seq for row in rows if row.doomed == reason], "cancelled", reason, now
         )
     return live, touched
 

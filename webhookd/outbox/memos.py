@@ -12,7 +12,6 @@ LIFETIME = 7 * 86400.0
 
 _COLUMNS = "key value expires_at"
 _REPLACE = "ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at"
-_IF_EXPIRED = f" WHERE {memos.name}.expires_at <= excluded.expires_at - {LIFETIME} RETURNING key"
 _RECALL = select(memos.c.key, memos.c.value).where(
     among(memos.c.key, "keys"), memos.c.expires_at > bindparam("now")
 )
@@ -26,7 +25,7 @@ def key(kind: str, text: str) -> str:
 def recall(connection: Connection, keys: Collection[str], now: float) -> dict[str, str]:
     if not keys:
         return {}
-    return {key: value for key, value in connection.execute(_RECALL, {"keys": keys, "now": now}).all()}
+    return dict(connection.execute(_RECALL, {"keys": keys, "now": now}).all())
 
 
 def remember(connection: Connection, facts: Mapping[str, str], now: float) -> None:
@@ -34,10 +33,11 @@ def remember(connection: Connection, facts: Mapping[str, str], now: float) -> No
     insert_rows(connection, memos, _COLUMNS, rows, then=_REPLACE)
 
 
-def claim(connection: Connection, keys: Collection[str], now: float) -> set[str]:
-    """Remember `keys`, and return those that nobody had claimed before."""
-    rows = [(key, "", now + LIFETIME) for key in sorted(keys)]
-    return {key for (key,) in insert_rows(connection, memos, _COLUMNS, rows, then=_REPLACE + _IF_EXPIRED)}
+def claim(connection: Connection, keys: Collection[str], now: float, lifetime: float = LIFETIME) -> set[str]:
+    """Remember `keys`, and return those that nobody had claimed within their lifetime."""
+    rows = [(key, "", now + lifetime) for key in sorted(keys)]
+    if_expired = f"{_REPLACE} WHERE {memos.name}.expires_at <= excluded.expires_at - {lifetime} RETURNING key"
+    return {key for (key,) in insert_rows(connection, memos, _COLUMNS, rows, then=if_expired)}
 
 
 def forget_expired(connection: Connection, now: float, limit: int) -> int:

@@ -50,7 +50,8 @@ def settle(connection: Connection, prompt: str, ended: str, frozen: Collection[s
 
 
 def next_timer(connection: Connection) -> float | None:
-    return connection.scalar(_NEXT_TIMER)
+    timer: float | None = connection.scalar(_NEXT_TIMER)
+    return timer
 
 
 def ring(connection: Connection, until: float) -> None:

@@ -12,7 +12,7 @@ from webhookd.config.model import Endpoint
 from webhookd.errors import OutboxUnavailableError
 from webhookd.outbox import capacity, endpoints, finish, lanes, retention
 from webhookd.outbox.dialect import among, insert_rows, next_seqs, update_rows
-from webhookd.outbox.schema import HELD, NEW, READY, deliveries, events, queue
+from webhookd.outbox.schema import HELD, NEW, READY, TIMED, deliveries, events, queue
 from webhookd.policy import Moment
 
 CANCELLED = "cancelled by hand"
@@ -120,6 +120,7 @@ def _make_due(connection: Connection, seqs: list[int]) -> None:
     for phase, changes in (
         (READY, {"due_at": queue.c.queued_at}),
         (HELD, {"phase": NEW, "due_at": 0, "timer": None}),
+        (TIMED, {"phase": READY, "due_at": queue.c.queued_at, "timer": None}),
     ):
         connection.execute(
             update(queue).where(_queued, queue.c.phase == phase).values(changes), {"seqs": seqs}

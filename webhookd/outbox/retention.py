@@ -1,8 +1,9 @@
 """Ending deliveries that have waited too long, and deleting finished ones, a small batch at a time."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select
 
 from webhookd.clock import span
 from webhookd.config.model import Endpoint, Retention
@@ -17,6 +18,12 @@ BATCH = 500
 
 _LOCK = 0x7768_6B64_0003
 _PEEK = 20
+_ANY_AGE: dict[State, float] = dict.fromkeys(STATES[1:], 1e18)
+_SIZES = (
+    select(deliveries.c.seq, events.c.size)
+    .join_from(deliveries, events, events.c.seq == deliveries.c.event_seq)
+    .where(among(deliveries.c.seq, "seqs"))
+)
 _DELETE = (
     delete(deliveries)
     .where(among(deliveries.c.seq, "seqs"), deliveries.c.finished_at.is_not(None))
@@ -38,7 +45,7 @@ _OLDEST = (
 
 def cutoffs(retention: Retention, now: float) -> dict[State, float]:
     """For each final state, the time before which its deliveries are past keeping."""
-    ages = {state: retention.failed for state in STATES[1:]} | {"delivered": retention.delivered}
+    ages = dict.fromkeys(STATES[1:], retention.failed) | {"delivered": retention.delivered}
     return {state: now - age for state, age in ages.items()}  # type: ignore[misc]
 
 
@@ -48,6 +55,12 @@ def prunable(connection: Connection, before: dict[State, float], limit: int = BA
         if rows := connection.execute(_OLDEST, {"state": state, "before": moment, "limit": limit}).all():
             return [seq for _, seq in rows]
     return []
+
+
+def count_prunable(connection: Connection, before: dict[State, float]) -> int:
+    old = select(func.count()).select_from(deliveries)
+    tests = [(deliveries.c.state == state) & (deliveries.c.finished_at < at) for state, at in before.items()]
+    return sum(connection.scalar(old.where(test)) or 0 for test in tests)
 
 
 def hold_history(connection: Connection) -> bool:
@@ -67,13 +80,19 @@ def prune(connection: Connection, seqs: Sequence[int]) -> int:
     return len(gone)
 
 
-def make_room(connection: Connection, max_size: int, now: float) -> int:
-    """Near `max_size`, delete one batch of history, however young. Returns how many deliveries went."""
-    excess = capacity.used(connection) - capacity.PRUNE_FROM * max_size
+def has_history(connection: Connection) -> bool:
+    return bool(prunable(connection, _ANY_AGE, 1))
+
+
+def make_room(connection: Connection, target: float) -> int:
+    """Above `target` bytes, delete one batch of history, however young. Returns how many deliveries went."""
+    excess = capacity.used(connection, tidy=True) - target
     if excess <= 0:
         return 0
-    limit = min(BATCH, 1 + int(excess / (2 * capacity.ROW_BYTES)))
-    return prune(connection, prunable(connection, dict.fromkeys(STATES[1:], now + 1), limit))
+    candidates = prunable(connection, _ANY_AGE)
+    sizes = dict(connection.execute(_SIZES, {"seqs": candidates}).all())
+    freed = accumulate((sizes.get(seq, 0) + capacity.ROW_BYTES for seq in candidates), initial=0)
+    return prune(connection, [seq for seq, before in zip(candidates, freed, strict=False) if before < excess])
 
 
 class Overdue:
@@ -91,8 +110,8 @@ class Overdue:
         ended = finish.end(connection, self._name, list(found), self._state, self._reason, now)
         if not ended:
             return None
-        kind = "delivery_failed" if self._state == "failed" else "expired"
-        return Notice(kind, self._name, self._reason, *found[ended[0]], count=len(ended))  # type: ignore[arg-type, misc]
+        facts = self._name, self._reason, *found[ended[0]], len(ended)
+        return Notice("delivery_failed" if self._state == "failed" else "expired", *facts)
 
     def _find(self, connection: Connection, limit: int) -> dict[int, tuple[str, str]]:
         oldest = (

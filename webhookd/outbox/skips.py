@@ -26,4 +26,4 @@ def note_sources(connection: Connection, vias: Iterable[str], now: float) -> Non
 
 
 def last_captures(connection: Connection) -> dict[str, float]:
-    return {via: moment for via, moment in connection.execute(select(sources).order_by(sources.c.via))}
+    return dict(connection.execute(select(sources).order_by(sources.c.via)).all())

@@ -20,7 +20,6 @@ class Turn(msgspec.Struct, frozen=True):
     appetite: Appetite = Appetite()
     reports: Sequence[Report] = ()
     running: Collection[int] = ()  # the tokens of this worker's unfinished runs; its other leases end
-    returned: Collection[tuple[int, int]] = ()  # (seq, token) that an unfinished run will not reach
     take_over: bool = True
 
 
@@ -28,7 +27,8 @@ class Yield(msgspec.Struct, frozen=True):
     runs: list[Run]
     notices: list[Notice]
     gateway: bool
-    crowded: bool  # it got nothing, and only another's progress can change that
+    next_at: float | None  # when a claim could next find work
+    admitted: bool  # it put new arrivals in line, which is progress even if it claimed none
 
 
 def take_turn(connection: Connection, turn: Turn, moment: Moment) -> Yield:
@@ -46,7 +46,6 @@ def take_turn(connection: Connection, turn: Turn, moment: Moment) -> Yield:
         moment.now,
         worker=turn.worker,
         running=turn.running,
-        returned=turn.returned,
         take_over=turn.take_over,
     )
     arrived: set[int] = set()
@@ -57,4 +56,5 @@ def take_turn(connection: Connection, turn: Turn, moment: Moment) -> Yield:
 
     if state != before:
         endpoints.save(connection, state)
-    return Yield(runs, recorder.notices, state.gateway, crowded=not runs and not arrived)
+    next_at = endpoints.next_claim(connection, state)
+    return Yield(runs, recorder.notices, state.gateway, next_at, bool(arrived))

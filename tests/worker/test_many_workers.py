@@ -1,0 +1,96 @@
+import itertools
+import threading
+from collections import defaultdict
+
+from tests.support.receiver import HANG, Reply
+from tests.support.waiting import eventually
+from tests.worker.rig import numbers
+from webhookd.operations.status import status
+
+
+def start_three(rig):
+    rig.start(3)
+    eventually(lambda: len(status(rig.instance).workers) == 3)
+
+
+def test_three_workers_send_each_once_in_session_order_within_one_concurrency(each_rig, make_receiver):
+    receiver = make_receiver(Reply(after=0.003))
+    each_rig.configure({"url": receiver.url, "concurrency": 4})
+    start_three(each_rig)
+    for part, session in itertools.product(range(3), range(10)):
+        each_rig.emit(15, session=f"s{session}", first=15 * part)
+    eventually(lambda: not each_rig.deliveries(state="pending"), timeout=60)
+
+    by_session = defaultdict(list)
+    for request in receiver.requests:
+        by_session[request.json["session_id"]].append(request.json["extra"]["n"])
+    assert list(by_session.values()) == [list(range(45))] * 10
+    assert 1 < receiver.most_in_flight <= 4
+
+
+def test_three_workers_share_one_rate_limit(each_rig, receiver):
+    each_rig.configure({"url": receiver.url, "order": "none", "rate_limit": "10/s"})
+    start_three(each_rig)
+    began = each_rig.clock.now()
+    each_rig.emit(12)
+
+    arrivals = sorted(request.at - began for request in receiver.wait_for(12))
+    assert [at for place, at in enumerate(arrivals) if at < place / 10] == []
+
+
+def test_a_receiver_slower_than_any_heartbeat_gets_one_request(each_rig, receiver):
+    answer = threading.Event()
+    receiver.script(Reply(after=answer))
+    each_rig.configure({"url": receiver.url, "timeout": 60})
+    start_three(each_rig)
+    each_rig.emit()
+    receiver.wait_for(1)
+    each_rig.advance(59)
+    each_rig.emit(session="other", first=1)
+    each_rig.wait_for_attempts(1, place=1)  # so a claim has looked at the lease since the clock moved
+    answer.set()
+
+    eventually(lambda: each_rig.states() == ["delivered"] * 2)
+    assert numbers(receiver.requests) == [0, 1]
+
+
+def test_a_result_that_comes_after_its_lease_was_taken_over_changes_nothing(each_rig, receiver):
+    late = threading.Event()
+    receiver.script(Reply(400, after=late))
+    each_rig.configure({"url": receiver.url, "timeout": 60})
+    each_rig.emit()
+    each_rig.start()
+    receiver.wait_for(1)
+    each_rig.advance(75)
+    each_rig.start()
+    eventually(lambda: each_rig.states() == ["delivered"])
+    late.set()
+    each_rig.stop()
+
+    assert [attempt.result for attempt in each_rig.attempts()] == ["unknown", "delivered"]
+    assert each_rig.states() == ["delivered"]
+
+
+def test_a_killed_workers_deliveries_go_as_soon_as_the_next_one_starts(each_rig, receiver):
+    receiver.script(200, 200, HANG)
+    each_rig.configure({"url": receiver.url, "timeout": 60})
+    each_rig.emit(10)
+    process = each_rig.project.start("run")
+    receiver.wait_for(3, timeout=60)
+    process.kill()
+    process.wait()
+    each_rig.start()
+
+    eventually(lambda: set(each_rig.states()) == {"delivered"})
+    assert list(dict.fromkeys(numbers(receiver.requests))) == list(range(10))
+
+
+def test_a_change_of_order_applies_to_the_backlog(each_rig, make_receiver):
+    receiver = make_receiver(Reply(after=0.002))
+    each_rig.configure({"url": receiver.url, "order": "none"})
+    for n in range(20):
+        each_rig.emit(session=f"s{n % 3}" if n % 4 else "", first=n)
+    each_rig.configure({"url": receiver.url, "order": "endpoint"})
+    each_rig.drain()
+
+    assert (numbers(receiver.requests), receiver.most_in_flight) == (list(range(20)), 1)

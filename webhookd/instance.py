@@ -1,0 +1,101 @@
+"""One config and its outbox."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from webhookd import wire
+from webhookd.clock import Clock
+from webhookd.config import Config, LiveConfig
+from webhookd.config.locate import ensure_state_dir
+from webhookd.errors import OutboxError
+from webhookd.event import Event, Receipt
+from webhookd.outbox import Database
+from webhookd.outbox.accept import Intake
+from webhookd.outbox.admission import Admission
+
+log = logging.getLogger("webhookd")
+
+_LOOK_EVERY = 0.4  # seconds between looks at the config's files
+
+
+class Instance:
+    """Safe to share between threads. The database is first touched when something needs it."""
+
+    def __init__(self, live: LiveConfig, clock: Clock) -> None:
+        self.clock = clock
+        self._live = live
+        self._intake = Intake(live.current)
+        self._looked_at = time.monotonic()
+        settings = live.current.settings
+        self.database = Database(settings.database, settings.instance, clock)
+        self.admission = Admission(self.database)
+        self._opened = settings.database, settings.instance
+        self._make_state_dir(live.current)
+
+    @classmethod
+    def open(cls, config_path: str | os.PathLike[str], clock: Clock | None = None) -> Self:
+        return cls(LiveConfig(Path(config_path), wire.refine), clock or Clock())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    @property
+    def intake(self) -> Intake:
+        """The config as last edited, with the redactor and the cipher that go with it."""
+        if time.monotonic() - self._looked_at > _LOOK_EVERY:
+            self.refresh()
+        return self._intake
+
+    @property
+    def config(self) -> Config:
+        return self.intake.config
+
+    @property
+    def config_error(self) -> str | None:
+        """Why the latest edit was not taken."""
+        return self._live.error
+
+    def refresh(self) -> None:
+        self._looked_at = time.monotonic()
+        before = self._live.error
+        if self._live.refresh():
+            self._intake = Intake(self._live.current)
+            settings = self._live.current.settings
+            if (settings.database, settings.instance) != self._opened:
+                log.warning("a new `database` or `instance` applies only after a restart")
+        elif self._live.error != before:
+            log.error("keeping the last good config: %s", self._live.error)
+
+    def accept(self, events: Sequence[Event], *, spooled: bool = False) -> list[Receipt]:
+        """Store events, all or none. They are on disk when this returns."""
+        receipts = self.admission.accept(self.intake, events, spooled=spooled)
+        if not spooled:
+            self.wake_workers()
+        return receipts
+
+    def wake_workers(self) -> None:
+        """Workers on this machine watch the spool folder, so touching it spares them the wait for a poll."""
+        with suppress(OSError):
+            os.utime(self._intake.config.spool_dir)
+
+    def _make_state_dir(self, config: Config) -> None:
+        try:
+            ensure_state_dir(config.state_dir)
+        except OSError as error:
+            # With its database elsewhere, an instance can do without.
+            if self.database.is_sqlite and Path(self.database.address).parent == config.state_dir:
+                raise OutboxError(
+                    f"cannot make the state folder {config.state_dir}: {error.strerror}; "
+                    "make it writable, or set WEBHOOKD_STATE_DIR"
+                ) from None

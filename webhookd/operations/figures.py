@@ -1,0 +1,68 @@
+"""Counts for charts and metrics. They come from running tallies, so they outlive the log's retention."""
+
+from datetime import UTC, datetime
+from itertools import accumulate
+
+import msgspec
+
+from webhookd.instance import Instance
+from webhookd.outbox import history, tallies
+from webhookd.outbox.tallies import BOUNDS
+
+
+class Counts(msgspec.Struct, frozen=True):
+    attempts: dict[str, int]  # by result
+    ended: dict[str, int]  # deliveries, by final state
+
+
+class Hour(Counts, frozen=True):
+    began_at: datetime
+
+
+class Histogram(msgspec.Struct, frozen=True):
+    buckets: list[tuple[float, int]]  # (upper bound in seconds, how many were at most that); the last is inf
+    sum: float
+
+
+class Totals(Counts, frozen=True):
+    duration: Histogram  # of attempts
+    latency: Histogram  # from accepted to delivered
+
+
+def last_day(instance: Instance) -> dict[str, list[Hour]]:
+    """For each endpoint that is in the config or was active, 24 hours, oldest first."""
+    last = tallies.hour_of(instance.clock.now())
+    found = instance.database.read(lambda connection: tallies.between(connection, last - 23, last))
+    return {
+        name: [
+            Hour(*_counts(found.get(name, {}).get(hour, {})), datetime.fromtimestamp(hour * 3600, UTC))
+            for hour in range(last - 23, last + 1)
+        ]
+        for name in dict.fromkeys([*instance.config.endpoints, *found])
+    }
+
+
+def totals(instance: Instance) -> dict[str, Totals]:
+    """For each endpoint, over the outbox's life."""
+    found = instance.database.read(lambda connection: tallies.between(connection, 0, 0))
+    rows = {name: found.get(name, {}).get(0, {}) for name in [*instance.config.endpoints, *found]}
+    return {
+        name: Totals(*_counts(row), _histogram(row, "duration"), _histogram(row, "latency"))
+        for name, row in rows.items()
+    }
+
+
+def events_stored(instance: Instance) -> int:
+    return instance.database.read(history.events_stored)
+
+
+def _counts(row: dict[str, float]) -> tuple[dict[str, int], dict[str, int]]:
+    def under(prefix: str) -> dict[str, int]:
+        return {name.removeprefix(prefix): int(n) for name, n in row.items() if name.startswith(prefix)}
+
+    return under("attempt:"), under("ended:")
+
+
+def _histogram(row: dict[str, float], name: str) -> Histogram:
+    counts = accumulate(int(row.get(f"{name}:{place}", 0)) for place in range(len(BOUNDS) + 1))
+    return Histogram(list(zip((*BOUNDS, float("inf")), counts, strict=True)), row.get(f"{name}:sum", 0.0))

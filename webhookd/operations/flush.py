@@ -1,0 +1,115 @@
+"""Delivering all that waits, now, and saying whether it went: the last step of a CI job."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+import msgspec
+
+from webhookd import spool
+from webhookd.instance import Instance
+from webhookd.operations.log import Delivery, Filter, deliveries
+from webhookd.outbox import Connection, history, repairs
+from webhookd.worker import Worker
+
+_LOOK_EVERY = 0.25
+_PATIENCE = 1.0  # at the deadline, seconds for attempts in flight to end
+
+
+class Flushed(msgspec.Struct, frozen=True):
+    """`delivered`, `failed` and `expired` count from the flush before."""
+
+    ok: bool
+    delivered: int
+    failed: int
+    expired: int
+    pending: int  # in the spool too
+    missing: list[str]  # expected events of which none was delivered
+
+
+async def flush(
+    instance: Instance,
+    *,
+    timeout: float = 30,
+    expect: Sequence[str] = (),
+    progress: Callable[[int], object] | None = None,
+) -> Flushed:
+    """Work until only held deliveries are left. `progress` gets the number still pending now and then."""
+    await asyncio.to_thread(_try_all_now, instance)
+    worker = Worker(instance)
+
+    async def watch() -> None:
+        if progress:
+            progress(await asyncio.to_thread(_pending, instance))
+
+    await _work(worker, timeout, watch)
+    return await asyncio.to_thread(_sum_up, instance, expect)
+
+
+async def deliver(instance: Instance, ids: Sequence[str], *, timeout: float = 30) -> list[Delivery]:
+    """Work until these deliveries have ended or are held, and return them as they then are."""
+    worker, open_ids = Worker(instance), list(ids)
+
+    def look(some: Sequence[str]) -> list[Delivery]:
+        chunks = [tuple(some[at : at + 500]) for at in range(0, len(some), 500)]
+        return [row for chunk in chunks for row in deliveries(instance, Filter(ids=chunk), len(chunk))[::-1]]
+
+    async def watch() -> None:
+        while open_ids:
+            rows = await asyncio.to_thread(look, open_ids[:500])
+            unsettled = [row.id for row in rows if row.state == "pending" and not row.held]
+            open_ids[:500] = unsettled
+            if unsettled:
+                return
+        worker.stop(_PATIENCE)
+
+    if ids:
+        await _work(worker, timeout, watch)
+    return await asyncio.to_thread(look, ids)
+
+
+async def _work(worker: Worker, timeout: float, watch: Callable[[], Awaitable[None]]) -> None:
+    running = asyncio.create_task(worker.run(until=lambda: worker.idle_for is not None))
+    deadline = asyncio.get_running_loop().call_later(timeout, worker.stop, _PATIENCE)
+    try:
+        while not running.done():
+            await watch()
+            await asyncio.wait([running], timeout=_LOOK_EVERY)
+    finally:
+        deadline.cancel()
+        worker.stop(0)
+        await running
+
+
+def _try_all_now(instance: Instance) -> None:
+    database = instance.database
+    for name in database.read(history.with_backlog):
+
+        def try_now(connection: Connection, name: str = name) -> None:
+            repairs.try_now(connection, name, database.moment(connection).now)
+
+        database.write(try_now, brief=False)
+    instance.wake_workers()
+
+
+def _pending(instance: Instance) -> int:
+    spooled = len(spool.waiting(instance.config.spool_dir))
+    return spooled + instance.database.read(lambda c: history.count(c, Filter(state="pending")))
+
+
+def _sum_up(instance: Instance, expect: Sequence[str]) -> Flushed:
+    pending = _pending(instance)
+
+    def write(connection: Connection) -> Flushed:
+        since = history.mark_flushed(connection, instance.database.moment(connection).now)
+        delivered, failed, expired = (
+            sum(history.finished_since(connection, state, since).values())
+            for state in ("delivered", "failed", "expired")
+        )
+        missing = [
+            name for name in expect if not history.finished_since(connection, "delivered", since, name)
+        ]
+        return Flushed(
+            not (failed or expired or pending or missing), delivered, failed, expired, pending, missing
+        )
+
+    return instance.database.write(write, brief=False)

@@ -1,0 +1,271 @@
+"""The loop between the outbox and the senders: one transaction records results and claims more."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+
+from webhookd.config import Config
+from webhookd.errors import OutboxError
+from webhookd.instance import Instance
+from webhookd.outbox import Connection, endpoints
+from webhookd.outbox.claim import RATE_HORIZON, Appetite, Run
+from webhookd.outbox.turn import Turn, Yield, take_turn
+from webhookd.worker import announce, lookout
+from webhookd.worker.client import Client
+from webhookd.worker.journal import Journal
+from webhookd.worker.link import RETRY_AFTER, Alarm, Link
+from webhookd.worker.pickup import Pickup
+from webhookd.worker.sender import Sender
+from webhookd.worker.shares import Shares
+from webhookd.worker.station import Station
+
+_QUICK_POLL, _SLOW_POLL = 0.02, 0.5  # the gap between surveys doubles while nothing happens
+_CROWDED_WAIT = 0.1
+_TURNS = 8  # endpoints in one transaction: more would keep a healthy one waiting behind them
+_SILENT_HANDICAP = 0.5  # seconds by which an endpoint that does not answer yields its place
+_PAYLOAD_BUDGET = 24 * 1024 * 1024  # in memory at once; a request is another copy or two
+
+
+class _Taken(NamedTuple):
+    yields: list[Yield]
+    claimed_at: tuple[float, float]
+    skew: float  # the outbox's clock less the monotonic one
+
+
+class Dispatcher:
+    def __init__(
+        self, instance: Instance, worker_id: int, link: Link, client: Client, pickup: Pickup, journal: Journal
+    ) -> None:
+        self.peers = 1  # live workers, this one included
+        self.idle_since: float | None = None
+        self.on_idle: Callable[[], None] = lambda: None
+        self._instance = instance
+        self._id = worker_id
+        self._link = link
+        self._client = client
+        self._pickup = pickup
+        self._journal = journal
+        self._alarm = Alarm()
+        self._config: Config | None = None
+        self._stations: dict[str, Station] = {}
+        self._active: dict[str, Station] = {}  # those with work queued, running or unrecorded
+        self._senders: set[asyncio.Task[None]] = set()
+        self._survey_at, self._poll = 0.0, _QUICK_POLL
+        self._stopping = self._abandoning = False
+
+    def look_now(self) -> None:
+        """Something was queued."""
+        self._survey_at, self._poll = 0.0, _QUICK_POLL
+        self._alarm.ring()
+
+    def stop(self) -> None:
+        self._stopping = True
+        for station in self._active.values():
+            station.halts += 1
+        self._alarm.ring()
+
+    def abandon(self) -> None:
+        """End the attempts in flight. Their leases stay, so the next worker logs them as unknown."""
+        self._abandoning = True
+        for sender in self._senders:
+            sender.cancel()
+        self.stop()
+
+    async def run(self) -> None:
+        try:
+            while not self._finished():
+                try:
+                    await self._step()
+                except OutboxError:
+                    if self._abandoning or (self._stopping and not self._senders):
+                        return  # what is unrecorded will be sent again
+                    await asyncio.sleep(RETRY_AFTER)
+        finally:
+            self.abandon()
+            await asyncio.gather(*self._senders, return_exceptions=True)
+
+    def _finished(self) -> bool:
+        unrecorded = any(station.record_at is not None for station in self._active.values())
+        return self._stopping and not self._senders and not unrecorded
+
+    async def _step(self) -> None:
+        if not self._stopping:
+            if (config := self._instance.config) is not self._config:
+                await self._follow(config)
+            if time.monotonic() >= self._survey_at:
+                await self._survey()
+        turns, wake_at = self._plan(time.monotonic())
+        if turns:
+            await self._take(turns)
+        elif not self._finished():
+            await self._alarm.sleep(wake_at - time.monotonic())
+
+    async def _follow(self, config: Config) -> None:
+        states = await self._link.call(partial(_adopt, self._instance, config), caller=self)
+        for station in self._stations.values():
+            station.halts += 1
+        for name, endpoint in config.endpoints.items():
+            station = self._stations.setdefault(name, Station(endpoint))
+            if station.endpoint.fingerprint != endpoint.fingerprint:
+                station.rest_until = station.next_start = 0.0
+                station.answering = None
+            station.endpoint, station.gateway = endpoint, states[name].gateway
+        self._journal.config(config, first=self._config is None)
+        self._config = config
+        self.look_now()
+
+    async def _survey(self) -> None:
+        assert self._config
+        self._survey_at, self._poll = time.monotonic() + self._poll, min(2 * self._poll, _SLOW_POLL)
+        look = partial(lookout.survey, self._instance, self._pickup.drained_at)
+        found = await self._link.call(look, caller=self)
+        for station in self._active.values():
+            station.claim_at = None
+        for name, claim_at in found.claim_at.items():
+            if name in self._config.endpoints and not self._config.endpoints[name].hold:
+                self._active[name] = self._stations[name]
+                self._active[name].claim_at = claim_at
+        self._active = {
+            name: station
+            for name, station in self._active.items()
+            if station.claim_at is not None or station.running or station.record_at is not None
+        }
+        if found.timer_at is not None:
+            self._survey_at = min(self._survey_at, max(found.timer_at, time.monotonic() + _QUICK_POLL))
+        if self._active or found.timer_at is not None or not (found.spool_empty or self._pickup.stuck):
+            self.idle_since = None
+        else:
+            self.idle_since = self.idle_since or time.monotonic()
+            self.on_idle()
+
+    def _plan(self, now: float) -> tuple[list[tuple[Station, int]], float]:
+        """The stations whose turn it is, with how many runs each may claim; and when to look again."""
+        wake_at = now + _SLOW_POLL if self._stopping else self._survey_at
+        busy, asking = [], []
+        for station in self._active.values():
+            claim_at = None if self._stopping else _claim_time(station)
+            wants = claim_at is not None and claim_at <= now
+            tells = station.record_at is not None and station.record_at <= now
+            wake_at = min([wake_at, *(at for at in (claim_at, station.record_at) if at and at > now)])
+            if wants or tells or station.running:
+                busy.append(station)
+            if wants or tells:
+                asking.append((station, tells))
+        if not asking:
+            return [], wake_at
+
+        assert self._config
+        config, turns = self._config, []
+        shares = Shares(
+            busy, config.settings.concurrency, workers=self.peers, alone=len(config.endpoints) == 1
+        )
+        asking.sort(key=lambda ask: ask[0].served_at + (0 if ask[0].answering else _SILENT_HANDICAP))
+        for station, tells in asking:
+            usable = not self._stopping and config.endpoints.get(station.endpoint.name) is station.endpoint
+            runs = shares.take(station) if usable else 0
+            if runs or tells:
+                turns.append((station, runs))
+                if len(turns) == _TURNS:
+                    break
+        return turns, wake_at
+
+    async def _take(self, planned: list[tuple[Station, int]]) -> None:
+        planned.sort(key=lambda pair: pair[0].endpoint.name)  # every worker locks in this order
+        room = _PAYLOAD_BUDGET - sum([sum(s.running.values()) for s in self._active.values()])
+        turns, waiting = [], []
+        for station, runs in planned:
+            appetite = Appetite(runs, station.run_length, room // len(planned))
+            running = frozenset(station.running)
+            turns.append(
+                Turn(station.endpoint, self._id, appetite, station.reports, running, self._link.steady)
+            )
+            waiting.append(station.recorded)
+            station.reports, station.recorded, station.record_at = [], asyncio.Event(), None
+        halts = [station.halts for station, _ in planned]
+
+        # If recording fails it is the write that is repeated, never the POSTs.
+        while True:
+            try:
+                taken = await self._link.call(partial(_take_turns, self._instance, turns), caller=self)
+                break
+            except OutboxError:
+                if self._stopping and (self._abandoning or not self._senders):
+                    raise
+                await asyncio.sleep(RETRY_AFTER)
+                turns = [msgspec.structs.replace(turn, take_over=False) for turn in turns]
+
+        for recorded in waiting:
+            recorded.set()
+        for (station, runs), got, halted in zip(planned, taken.yields, halts, strict=True):
+            self._absorb(station, got, taken, asked=runs > 0, halted=station.halts != halted)
+
+    def _absorb(self, station: Station, got: Yield, taken: _Taken, *, asked: bool, halted: bool) -> None:
+        now = time.monotonic()
+        station.served_at, station.gateway = now, station.gateway or got.gateway
+        station.claim_at = None if got.next_at is None else got.next_at - taken.skew
+        crowded = asked and not got.runs and not got.admitted and (station.claim_at or now + 1) <= now
+        station.not_before = now + _CROWDED_WAIT if crowded else 0.0
+        if got.notices:
+            self._journal.notices(got.notices)
+        if got.notices or (got.next_at is None and not station.running):
+            self.look_now()  # for our own events, or to find that the worker is idle
+        if halted or self._stopping:
+            if got.runs:
+                station.record_by(0)  # the next turn gives them back
+            return
+        for run in got.runs:
+            self._launch(station, run, taken)
+
+    def _launch(self, station: Station, run: Run, taken: _Taken) -> None:
+        station.running[run.token] = sum([len(job.message.payload) for job in run.jobs])
+        sender = Sender(self._instance, self._client, station, run, taken.claimed_at, self._alarm.ring)
+        task = asyncio.create_task(sender.send(run.start_at - taken.skew))
+        self._senders.add(task)
+        task.add_done_callback(self._sender_ended)
+
+    def _sender_ended(self, task: asyncio.Task[None]) -> None:
+        self._senders.discard(task)
+        if self._stopping:
+            self._alarm.ring()
+
+
+def _claim_time(station: Station) -> float | None:
+    if station.claim_at is None:
+        return None
+    early = RATE_HORIZON / 2 if station.endpoint.rate_limit else 0
+    return max(station.claim_at - early, station.not_before)
+
+
+def _adopt(instance: Instance, config: Config) -> dict[str, endpoints.EndpointState]:
+    database = instance.database
+    states = database.read(endpoints.states)
+    changed = [
+        endpoint
+        for name, endpoint in sorted(config.endpoints.items())
+        if name not in states or states[name].fingerprint != endpoint.fingerprint
+    ]
+
+    def write(connection: Connection) -> dict[str, endpoints.EndpointState]:
+        for endpoint in changed:
+            endpoints.adopt(connection, endpoint)
+        endpoints.release_held(connection)  # the keys may have changed
+        return endpoints.states(connection)
+
+    return database.write(write, brief=False)
+
+
+def _take_turns(instance: Instance, turns: list[Turn]) -> _Taken:
+    def write(connection: Connection) -> _Taken:
+        claimed_at = time.monotonic(), instance.clock.now()
+        moment = instance.database.moment(connection)
+        skew = moment.now - time.monotonic()
+        yields = [take_turn(connection, turn, moment) for turn in turns]
+        if notices := [notice for got in yields for notice in got.notices]:
+            announce.notices(connection, instance.intake, notices, moment)
+        return _Taken(yields, claimed_at, skew)
+
+    return instance.database.write(write)

@@ -1,0 +1,77 @@
+"""A worker's calls to the outbox: off the event loop, and with one log line for an outage."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from webhookd.errors import OutboxError, OutboxFullError
+
+log = logging.getLogger("webhookd")
+
+T = TypeVar("T")
+
+RETRY_AFTER = 0.5
+_GRACE = 5.0  # after an outage, others are about to record results under leases that ran out meanwhile
+
+
+class Link:
+    def __init__(self) -> None:
+        # Its own threads, so that an application's busy default pool cannot hold up a record.
+        self._threads = ThreadPoolExecutor(3, "webhookd-outbox")
+        self._failed_at = -_GRACE
+        self._failing: set[object] = set()
+
+    @property
+    def steady(self) -> bool:
+        """Whether a lease that ran out can be taken to mean a lost worker."""
+        return not self._failing and time.monotonic() - self._failed_at > _GRACE
+
+    async def call(self, work: Callable[[], T], *, caller: object = None) -> T:
+        """With a `caller`, an OutboxError is logged as well as raised, until that caller succeeds again."""
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        except OutboxError as error:
+            if caller is not None and not isinstance(error, OutboxFullError):
+                if not self._failing:
+                    log.error("%s; waiting, and nothing is lost", error)
+                self._failing.add(caller)
+            raise
+        self.recovered(caller)
+        return result
+
+    def recovered(self, caller: object) -> None:
+        if caller in self._failing:
+            self._failing.discard(caller)
+            self._failed_at = time.monotonic()
+            if not self._failing:
+                log.info("the outbox can be used again")
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._threads.shutdown)
+
+
+class Alarm:
+    """A sleep that others can cut short. A ring that comes before the sleep is not lost."""
+
+    def __init__(self) -> None:
+        self._rung = False
+        self._sleep: asyncio.Future[None] | None = None
+
+    def ring(self) -> None:
+        self._rung = True
+        if self._sleep is not None and not self._sleep.done():
+            self._sleep.set_result(None)
+
+    async def sleep(self, seconds: float) -> None:
+        if not self._rung:
+            loop = asyncio.get_running_loop()
+            self._sleep = loop.create_future()
+            timer = loop.call_later(max(seconds, 0.001), self.ring)  # uvloop rounds less down to no wait
+            try:
+                await self._sleep
+            finally:
+                timer.cancel()
+        self._rung = False

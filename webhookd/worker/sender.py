@@ -1,0 +1,162 @@
+"""Sending one run: check the lease, render, sign, POST and report, for each of its deliveries in turn."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from webhookd import policy, wire
+from webhookd.config import Endpoint
+from webhookd.errors import DamagedError, MissingKeyError, RenderError
+from webhookd.event import Message
+from webhookd.instance import Instance
+from webhookd.outbox.accept import Intake
+from webhookd.outbox.claim import LEASE_MARGIN, Job, Run
+from webhookd.outbox.record import Attempt, Dismissal, Report
+from webhookd.outbox.retention import expiry_reason
+from webhookd.outcome import Result
+from webhookd.worker.client import Client
+from webhookd.worker.station import Station
+
+log = logging.getLogger("webhookd")
+
+MOST_KEPT = 4096  # bytes of an answer
+
+_AHEAD = 0.05  # how far a run may get ahead of its record, which bounds what a crash repeats
+_RECORD_AFTER = _AHEAD / 2
+_STALE_RUN = 0.5  # by then a pause or a cancel may have come, and others may want the slot
+_LATEST_START = LEASE_MARGIN - 4  # leaves the whole timeout, and time to record
+_LARGE = 256 * 1024  # rendering more than this would stall the other senders
+_GOES_ON = (Result.DELIVERED, Result.REJECTED)
+
+
+class Sender:
+    """Sends one run. `claimed_at` is the time just before the claim: monotonic, and by the wall clock."""
+
+    def __init__(
+        self,
+        instance: Instance,
+        client: Client,
+        station: Station,
+        run: Run,
+        claimed_at: tuple[float, float],
+        wake: Callable[[], None],
+    ) -> None:
+        self._intake: Intake = instance.intake
+        self._clock = instance.clock
+        self._client = client
+        self._station = station
+        self._endpoint = station.endpoint
+        self._halts = station.halts
+        self._run = run
+        self._claimed_at = claimed_at
+        self._wake = wake
+        self._unrecorded: deque[tuple[float, asyncio.Event]] = deque()
+
+    async def send(self, start_at: float) -> None:
+        station, jobs = self._station, deque(self._run.jobs)
+        if gap := policy.spacing(self._endpoint):
+            start_at = max(start_at, station.next_start)
+            station.next_start = start_at + gap
+            await asyncio.sleep(start_at - time.monotonic())
+        longest = _LATEST_START
+        while jobs and self._may_start(longest):
+            report = await self._try(jobs[0])
+            if report is None:
+                break
+            jobs.popleft().message.payload = b""  # the report may wait long for the database
+            self._hand_in(report)
+            if type(report) is Attempt and report.outcome.result not in _GOES_ON:
+                break
+            if jobs and (record := self._overdue_record()):
+                await record.wait()
+            longest = _STALE_RUN
+        # Dropping the token is what gives the unsent ones back.
+        del station.running[self._run.token]
+        station.record_by(0)
+        self._wake()
+
+    def _may_start(self, longest: float) -> bool:
+        # Both clocks, since the monotonic one stands still while a laptop sleeps.
+        now = self._clock.now()
+        age = max(time.monotonic() - self._claimed_at[0], now - self._claimed_at[1])
+        return age < longest and self._station.halts == self._halts and now >= self._station.rest_until
+
+    async def _try(self, job: Job) -> Report | None:
+        """None if the lease ran low before the request could leave."""
+        try:
+            if len(job.message.payload) < _LARGE:
+                prepared = self._prepare(job)
+            else:
+                prepared = await asyncio.to_thread(self._prepare, job)
+                if not self._may_start(_LATEST_START):
+                    return None
+            return prepared if isinstance(prepared, Dismissal) else await self._post(job, prepared)
+        except Exception as error:  # one delivery must not end the worker, nor be tried for ever
+            log.exception("delivery %s met a fault in webhookd", job.message.delivery_id)
+            return Dismissal(self._run.token, job, "failed", f"a fault in webhookd: {type(error).__name__}")
+
+    def _prepare(self, job: Job) -> wire.Request | Dismissal:
+        endpoint, message, token, now = self._endpoint, job.message, self._run.token, self._clock.now()
+        limit = endpoint.expires_after
+        if limit is not None and not job.directed and now - message.occurred_at > limit:
+            return Dismissal(token, job, "expired", expiry_reason(limit))
+        try:
+            message.payload = self._intake.cipher.open(message.payload)
+            if reason := _unwanted(endpoint, message, self._station.gateway, bool(job.directed)):
+                return Dismissal(token, job, "cancelled", reason)
+            return wire.build_request(endpoint, message, now)
+        except MissingKeyError as error:
+            return Dismissal(token, job, "held", str(error))
+        except (DamagedError, RenderError) as error:
+            return Dismissal(token, job, "failed", self._storable(str(error)))
+
+    async def _post(self, job: Job, request: wire.Request) -> Attempt:
+        station, started_at, began = self._station, self._clock.now(), time.monotonic()
+        outcome, answer = await self._client.attempt(
+            self._endpoint,
+            request,
+            now=started_at,
+            uncertain=bool(job.uncertain),
+            last_status=job.last_answer,
+        )
+        duration = time.monotonic() - began
+        station.time_attempt(duration)
+        station.answering = answer is not None
+        station.gateway |= outcome.gateway
+        if outcome.retry_after:
+            station.rest_until = max(station.rest_until, started_at + duration + outcome.retry_after)
+        if outcome.result in (Result.DOWN, Result.GONE):
+            station.halts += 1
+        if outcome.detail:
+            outcome = replace(outcome, detail=self._storable(outcome.detail))
+        kept = None
+        if answer and answer.body and not self._intake.cipher.problem:
+            kept = self._intake.cipher.seal(self._intake.redactor.response(answer.body)[:MOST_KEPT])
+        return Attempt(self._run.token, job, started_at, duration, outcome, kept, self._run.probe)
+
+    def _storable(self, text: str) -> str:
+        return self._intake.redactor.text(text)[:500].encode(errors="replace").decode().replace("\0", "?")
+
+    def _hand_in(self, report: Report) -> None:
+        station, now = self._station, time.monotonic()
+        station.reports.append(report)
+        if not self._unrecorded or self._unrecorded[-1][1] is not station.recorded:
+            self._unrecorded.append((now, station.recorded))
+        if station.record_by(now + _RECORD_AFTER):
+            self._wake()
+
+    def _overdue_record(self) -> asyncio.Event | None:
+        unrecorded = self._unrecorded
+        while unrecorded and unrecorded[0][1].is_set():
+            unrecorded.popleft()
+        return unrecorded[0][1] if unrecorded and time.monotonic() - unrecorded[0][0] > _AHEAD else None
+
+
+def _unwanted(endpoint: Endpoint, message: Message, gateway: bool, directed: bool) -> str | None:
+    if not directed and not wire.subscribes(endpoint, message.name):
+        return "the endpoint no longer subscribes to this event"
+    return wire.late_skip_reason(endpoint, message, gateway=gateway, matcher=not directed)
