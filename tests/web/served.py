@@ -1,0 +1,116 @@
+"""The service as the tests reach it: over a real socket, in a thread or as a process."""
+
+import asyncio
+import hashlib
+import hmac
+import json
+import socket
+import threading
+import time
+import uuid
+from contextlib import contextmanager
+
+import httpx
+
+from tests.support.waiting import eventually
+from webhookd.clock import Clock, iso
+from webhookd.instance import Instance
+from webhookd.web.app import ROUTERS
+from webhookd.web.service import Service
+
+TOKEN = "token-4f9c1d7e20b84a63"
+INGEST_SECRET = "ingest-8a52e6b09c1d4f37"
+GUARDED = {"token_env": "TOKEN", "ingest_secret_env": "INGEST_SECRET"}
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+class Client(httpx.Client):
+    """It carries the token."""
+
+    def __init__(self, url, instance=None):
+        super().__init__(base_url=url, headers=BEARER, timeout=60, trust_env=False, verify=False)
+        self.url, self.instance = url, instance
+
+    def as_stranger(self, method, path, **options):
+        return httpx.request(method, self.url + path, timeout=60, trust_env=False, verify=False, **options)
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.base_url.port), timeout=30)
+
+    def emit(self, name="on_session_end", **keys):
+        """Post one event, and return its delivery ids by endpoint."""
+        answer = self.post("/v1/events", json={"hook_event_name": name, **keys})
+        assert answer.status_code == 202, answer.text
+        return answer.json()["receipts"][0]["deliveries"]
+
+    def read(self, path, **params):
+        answer = self.get(path, params=params)
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+    def deliveries(self, **params):
+        return self.read("/v1/deliveries", **params)["deliveries"]
+
+    def wait_for(self, count, **params):
+        eventually(lambda: len(self.deliveries(limit=1000, **params)) == count)
+        return self.deliveries(limit=1000, **params)
+
+
+@contextmanager
+def in_thread(project):
+    with Instance.open(project.config_path, clock=Clock()) as instance, asyncio.Runner() as runner:
+        service, loop = Service(instance, "127.0.0.1", 0), runner.get_loop()
+        thread = threading.Thread(target=loop.run_until_complete, args=(service.run(),))
+        thread.start()
+        try:
+            with Client(service.url, instance) as client:
+                eventually(lambda: client.get("/readyz").is_success)
+                yield client
+        finally:
+            loop.call_soon_threadsafe(service.stop)
+            thread.join()
+
+
+def routes():
+    """The method and path of every route."""
+    found = [
+        (method, route.path_format)
+        for router in ROUTERS
+        for route in router.routes
+        for method in route.methods
+    ]
+    return [("POST", "/v1/events"), *found]
+
+
+def entry(url, name="ci", **keys):
+    return {"name": name, "url": url, "events": ["*"]} | keys
+
+
+def as_hermes(secret=INGEST_SECRET, *, age=0, **extra):
+    """The body and headers that Hermes's built-in sender would post."""
+    id = uuid.uuid4().hex
+    event = {"hook_event_name": "on_session_end", "tool_name": None, "tool_input": None, "session_id": "s1"}
+    event |= {"cwd": "/srv", "profile": "default", "extra": extra}
+    body = json.dumps(event | {"delivery_id": id, "timestamp": iso(time.time() - age)}, ensure_ascii=False)
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": "Hermes-Agent-Outbound-Webhook",
+        "X-Hermes-Event": "on_session_end",
+        "X-Hermes-Delivery": id,
+        "X-Hermes-Signature-256": "sha256=" + mac(secret, body.encode()),
+    }
+    return {"content": body.encode(), "headers": headers}
+
+
+def mac(secret, data):
+    return hmac.new(secret.encode(), data, hashlib.sha256).hexdigest()
+
+
+def until_closed(connection):
+    data = b""
+    try:
+        while chunk := connection.recv(65536):
+            data += chunk
+    except ConnectionResetError:
+        pass
+    return data.decode()

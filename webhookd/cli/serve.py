@@ -1,0 +1,48 @@
+"""`webhookd serve`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from webhookd.cli.logs import LogFormat, LogFormatOption, start_logging
+from webhookd.cli.loop import run_loop
+from webhookd.cli.options import ConfigOption, ProfileOption, open_instance
+from webhookd.config.settings import parse_listen
+from webhookd.errors import UsageError
+
+if TYPE_CHECKING:
+    from webhookd.web.service import Service
+
+
+def serve(
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Instead of the `listen` setting, or 127.0.0.1:8655."),
+    ] = None,
+    log_format: LogFormatOption = LogFormat.TEXT,
+    config: ConfigOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Run the worker with the HTTP API, the dashboard and metrics.
+
+    Any address but loopback needs a token: see `token_env` in the config.
+    """
+    try:
+        address = None if listen is None else parse_listen(listen)
+    except ValueError as error:
+        raise UsageError(f"--listen {error}") from None
+    start_logging(log_format)
+    with open_instance(config, profile) as instance:
+        from webhookd.web.service import Service
+
+        run_loop(_run(Service(instance, *(address or instance.config.settings.listen))))
+
+
+async def _run(service: "Service") -> None:
+    import asyncio
+    import signal
+
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, service.stop)
+    await service.run()

@@ -1,0 +1,157 @@
+"""The REST API. A route that is not `async` runs in a thread, so a query never holds up the worker."""
+
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Query, Response
+
+from webhookd.errors import NotFoundError, UsageError
+from webhookd.instance import Instance
+from webhookd.operations import log, repairs, status, trial
+from webhookd.web.inputs import LAST_CURSOR, Filters, Served, json_body
+from webhookd.web.spec import described
+
+router = APIRouter(prefix="/v1", generate_unique_id_function=lambda route: route.name)
+
+
+class Endpoints(msgspec.Struct):
+    endpoints: list[status.EndpointStatus]
+
+
+class Page(msgspec.Struct):
+    deliveries: list[log.Delivery]
+    next_cursor: int | None
+
+
+class Test(msgspec.Struct, forbid_unknown_fields=True):
+    event: str
+    tool: str | None = None
+    data: dict[str, Any] | None = None
+    dry_run: bool = False
+
+
+class Replay(msgspec.Struct, forbid_unknown_fields=True):
+    to: str | None = None
+    new_id: bool = False
+
+
+class ReplayMany(Filters, kw_only=True):
+    to: str | None = None
+    new_id: bool = False
+
+
+class Replayed(msgspec.Struct):
+    """`ids` are those under which the deliveries will go."""
+
+    replayed: int
+    ids: list[str]
+
+
+class Cancelled(msgspec.Struct):
+    cancelled: int
+
+
+def as_json(value: Any, code: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(value), code, headers, "application/json")
+
+
+@router.get("/status", **described(status.Status))
+def get_status(instance: Served) -> Response:
+    """What `webhookd status` shows. The answer is a 200 whether or not all is well."""
+    return as_json(status.status(instance))
+
+
+@router.get("/endpoints", **described(Endpoints))
+def list_endpoints(instance: Served) -> Response:
+    """Those in the config, and those that have left it with a backlog."""
+    return as_json(Endpoints(status.status(instance).endpoints))
+
+
+@router.post("/endpoints/{name:path}/test", **described(trial.Trial, Test, required=True))
+async def test_endpoint(instance: Served, name: str, test: Annotated[Test, json_body(Test)]) -> Response:
+    """Send a made-up event now, and return the request and the answer. Nothing is stored."""
+    event = trial.made_up(test.event, tool=test.tool, extra=test.data)
+    (result,) = await trial.trial(instance, event, endpoint=name, dry_run=test.dry_run)
+    return as_json(result)
+
+
+@router.post("/endpoints/{name:path}/pause", **described(status.EndpointStatus))
+def pause_endpoint(instance: Served, name: str) -> Response:
+    """Hold its deliveries. It goes on collecting."""
+    repairs.pause(instance, name)
+    return as_json(endpoint_status(instance, name))
+
+
+@router.post("/endpoints/{name:path}/resume", **described(status.EndpointStatus))
+def resume_endpoint(instance: Served, name: str) -> Response:
+    """Release it, and make its backlog due at once."""
+    repairs.resume(instance, name)
+    return as_json(endpoint_status(instance, name))
+
+
+@router.get("/deliveries", **described(Page))
+def list_deliveries(
+    instance: Served,
+    endpoint: str | None = None,
+    state: log.State | None = None,
+    event: str | None = None,
+    session: str | None = None,
+    since: Annotated[str | None, Query(description="A duration such as 2h, or an ISO 8601 time.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    cursor: Annotated[int | None, Query(ge=0, le=LAST_CURSOR, description="A `next_cursor`.")] = None,
+) -> Response:
+    """Search the log, newest first."""
+    filters = Filters(endpoint=endpoint, state=state, event=event, session=session, since=since)
+    return as_json(page_of(instance, filters, limit, cursor))
+
+
+@router.get("/deliveries/{id}", **described(log.Details))
+def get_delivery(instance: Served, id: str) -> Response:
+    """One delivery, with its attempts, its payload and its request."""
+    return as_json(log.show(instance, id))
+
+
+@router.post("/deliveries/{id}/replay", **described(Replayed, Replay))
+def replay_delivery(instance: Served, id: str, how: Annotated[Replay, json_body(Replay)]) -> Response:
+    """Send it again; or, if it is pending, now."""
+    return replay_many(instance, ReplayMany(ids=(id,), to=how.to, new_id=how.new_id))
+
+
+@router.post("/deliveries/{id}/cancel", **described(Cancelled))
+def cancel_delivery(instance: Served, id: str) -> Response:
+    """Cancel it if it is pending."""
+    return cancel_many(instance, Filters(ids=(id,)))
+
+
+@router.post("/replay", **described(Replayed, ReplayMany, required=True))
+def replay_many(instance: Served, asked: Annotated[ReplayMany, json_body(ReplayMany)]) -> Response:
+    """Replay what matches. With no `ids` or `state`: what failed or expired; or, with `to`, the backlog."""
+    selection = repairs.to_replay(instance, narrowed(instance, asked), to=asked.to)
+    ids = repairs.replay(instance, selection, to=asked.to, new_id=asked.new_id)
+    return as_json(Replayed(len(ids), ids))
+
+
+@router.post("/cancel", **described(Cancelled, Filters, required=True))
+def cancel_many(instance: Served, asked: Annotated[Filters, json_body(Filters)]) -> Response:
+    """Cancel the pending deliveries that match."""
+    selection = repairs.to_cancel(instance, narrowed(instance, asked))
+    return as_json(Cancelled(repairs.cancel(instance, selection)))
+
+
+def page_of(instance: Instance, filters: Filters, limit: int, cursor: int | None) -> Page:
+    found = log.deliveries(instance, filters.resolve(instance), limit + 1, before=cursor)
+    return Page(found[:limit], found[limit - 1].cursor if len(found) > limit else None)
+
+
+def endpoint_status(instance: Instance, name: str) -> status.EndpointStatus:
+    for endpoint in status.status(instance).endpoints:
+        if endpoint.name == name:
+            return endpoint
+    raise NotFoundError(f'no endpoint is named "{name}"')
+
+
+def narrowed(instance: Instance, filters: Filters) -> log.Filter:
+    """An empty list of ids, or a body that got lost, must not mean everything."""
+    if (wanted := filters.resolve(instance)) == log.Filter():
+        raise UsageError("say which deliveries: give ids, endpoint, state, event, session or since")
+    return wanted

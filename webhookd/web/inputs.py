@@ -1,0 +1,95 @@
+"""What routes take from a request."""
+
+from typing import Annotated, Any, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from fastapi import Depends, Request
+
+from webhookd import jsontext
+from webhookd.clock import parse_iso
+from webhookd.config.units import parse_duration
+from webhookd.errors import UsageError
+from webhookd.instance import Instance
+from webhookd.operations.log import Filter, State
+from webhookd.web import sessions
+from webhookd.web.refusals import Refusal
+
+T = TypeVar("T")
+
+LAST_CURSOR = 2**53  # what every JSON reader can hold
+
+
+class Filters(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """Which deliveries. Every key that is given must match."""
+
+    ids: Annotated[tuple[str, ...], msgspec.Meta(max_length=1000)] = ()
+    endpoint: str | None = None
+    state: State | None = None
+    event: str | None = None
+    session: str | None = None
+    since: str | None = None
+
+    def resolve(self, instance: Instance) -> Filter:
+        return Filter(
+            ids=self.ids,
+            endpoint=self.endpoint,
+            state=self.state,
+            event=self.event,
+            session=self.session,
+            since=None if self.since is None else _since(self.since, instance.clock.now()),
+        )
+
+
+def convert(value: Any, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise UsageError(str(error)) from None
+
+
+def json_body(shape: type) -> Any:
+    """A dependency that reads the body as JSON whatever its content type, since curl's default is wrong."""
+
+    async def read(request: Request) -> Any:
+        try:
+            value = jsontext.loads(await request.body() or b"{}")
+        except ValueError as error:
+            raise UsageError(f"the body is not valid JSON: {error}") from None
+        if isinstance(value, dict):
+            jsontext.check_depth(value)
+        return convert(value, shape)
+
+    return Depends(read)
+
+
+async def _instance(request: Request) -> Instance:
+    instance: Instance = request.app.state.instance
+    return instance
+
+
+async def _fields(request: Request) -> dict[str, str]:
+    return dict(parse_qsl((await request.body()).decode(errors="replace")))
+
+
+async def _own_fields(request: Request) -> dict[str, str]:
+    """The fields of a form that one of our pages sent. A request with no session came with no cookie."""
+    fields, expected = await _fields(request), getattr(request.state, "form_token", None)
+    if expected and not sessions.same(fields.get("form_token", ""), expected):
+        raise Refusal(403, "this form is not from your current session; reload its page and try again")
+    return fields
+
+
+def _since(text: str, now: float) -> float:
+    try:
+        return now - parse_duration(text)
+    except ValueError:
+        try:
+            return parse_iso(text)
+        except (ValueError, OverflowError):
+            raise UsageError("since must be a duration such as 2h, or an ISO 8601 time") from None
+
+
+Served = Annotated[Instance, Depends(_instance)]
+OpenForm = Annotated[dict[str, str], Depends(_fields)]
+Form = Annotated[dict[str, str], Depends(_own_fields)]

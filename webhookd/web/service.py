@@ -1,0 +1,85 @@
+"""The HTTP server and a worker, side by side on one event loop."""
+
+import asyncio
+import logging
+import math
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from webhookd.errors import WebhookdError
+from webhookd.instance import Instance
+from webhookd.web.access import check_settings
+from webhookd.web.app import build_app
+from webhookd.web.connection import Connection
+from webhookd.worker import Worker
+
+log = logging.getLogger("webhookd")
+
+MOST_CONNECTIONS = 512  # half the usual limit on open files; the deliveries need the rest
+_SHORTEST_TOKEN = 16
+_GRACE = 10  # seconds that requests in progress get at shutdown
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are the command's, which must stop the worker too
+
+
+class Service:
+    """It holds its port from the start, so that a refusal comes before any work."""
+
+    def __init__(self, instance: Instance, host: str, port: int) -> None:
+        check_settings(instance.config.settings, host)
+        if len(instance.config.settings.token or "") in range(1, _SHORTEST_TOKEN):
+            log.warning("the token is short enough to guess; `webhookd secret` makes a good one")
+        instance.database.prepare()
+        self._worker = Worker(instance)
+        self._server = _Server(
+            uvicorn.Config(
+                build_app(instance, host),
+                http=Connection,
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                limit_concurrency=MOST_CONNECTIONS,
+                timeout_graceful_shutdown=_GRACE,
+            )
+        )
+        self._socket = _listen(host, port)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+
+    async def run(self) -> None:
+        """Until `stop`, or until either half ends: a 202 from a process that cannot deliver would mislead."""
+        log.info("dashboard and API at %s", self.url)
+        halves = [
+            asyncio.create_task(self._server.serve([self._socket])),
+            asyncio.create_task(self._worker.run()),
+        ]
+        await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
+        self.stop()
+        await asyncio.wait(halves)
+        for half in halves:
+            half.result()
+
+    def stop(self, patience: float = math.inf) -> None:
+        """As `Worker.stop`. With no patience, requests in progress are not waited for either."""
+        self._server.should_exit = True
+        self._server.force_exit |= not patience
+        self._worker.stop(patience)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise WebhookdError(
+            f"cannot listen on {host}:{port}: {cause}; choose another with --listen"
+        ) from None
