@@ -4,12 +4,12 @@ import html
 import json
 import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 from webhookd.config.model import Config
 from webhookd.wire.keys import secret_bytes
-from webhookd.wire.redaction.rule import Rule, Span, fold
+from webhookd.wire.redaction.rule import LONGEST_HINT, Rule, Span, fold, starting
 
 _SHORTEST = 4  # hiding anything shorter would shred ordinary text, and give the secret away by the gaps
 _DISTINCT = 8  # a shorter secret is hidden only where it stands as a word of its own
@@ -19,11 +19,17 @@ def own_rules(config: Config) -> list[Rule]:
     secrets = {secret for secret in (*config.secrets, *_credentials(config)) if len(secret) >= _SHORTEST}
     by_hint: dict[str, set[str]] = {}
     for secret in secrets:
-        spellings = set(_spellings(secret))
-        # Every spelling keeps a run of letters and digits, so one hint mostly serves them all.
+        # Every spelling keeps a run of letters and digits, so one hint serves them all.
         run = max(re.findall(r"[A-Za-z0-9]*", secret), key=len)
-        by_hint.setdefault(fold(run.encode()), set()).update(spellings)
+        by_hint.setdefault(fold(run[:LONGEST_HINT]), set()).update(_spellings(secret))
     return [_literals(hint, spellings) for hint, spellings in by_hint.items()]
+
+
+def topic_rules(config: Config) -> list[Rule]:
+    """An ntfy topic is its own password. It may be a plain word, so it is hidden only where JSON names it."""
+    urls = [endpoint.url for endpoint in config.endpoints.values() if endpoint.format == "ntfy"]
+    topics = {url.partition("?")[0].rstrip("/").rpartition("/")[2] for url in urls}
+    return [starting("topic ", r'topic": ?"([\w-]{1,64})"', topics.__contains__)] if topics else []
 
 
 def _credentials(config: Config) -> Iterator[str]:
@@ -54,7 +60,7 @@ def _spellings(secret: str) -> Iterator[str]:
 
 
 def _literals(hint: str, spellings: set[str]) -> Rule:
-    def find(text: str) -> Iterator[Span]:
+    def find(text: str, starts: Sequence[int]) -> Iterator[Span]:
         for spelling in spellings:
             start = text.find(spelling)
             while start >= 0:
@@ -65,4 +71,4 @@ def _literals(hint: str, spellings: set[str]) -> Rule:
                     yield start, end
                 start = text.find(spelling, end)
 
-    return Rule((hint,), find)
+    return Rule((hint,) if hint else (), find)

@@ -1,32 +1,70 @@
-"""What a redaction rule is, and how the rules that cannot match are passed over cheaply."""
+"""What a redaction rule is, and how the few places where one could match are found."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from ahocorasick_rs import BytesAhoCorasick
+
 Span = tuple[int, int]
 
-_FOLD = bytes.maketrans(
-    b"ABCDEFGHIJKLMNOPQRSTUVWXYZ" + b"\"'`\\=:]>\t\r\n",
-    b"abcdefghijklmnopqrstuvwxyz" + b" " * 11,
+_FOLD = bytes(
+    ord(sign.lower() if sign.isascii() and (sign.isalnum() or sign in "/@_-.") else " ")
+    for sign in map(chr, range(256))
 )
+_WINDOW = 64 * 1024  # bounds the memory that text full of hints can take
+LONGEST_HINT = 32
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rule:
-    """`find` says where the secrets are. It runs only on text whose `fold` holds one of the `hints`.
+    """`find` says where the secrets are, given a text and the places in it where a hint begins.
 
-    A hint is made of characters that JSON leaves unescaped, so it shows in an event's dumped bytes too.
+    A hint is written as `fold` would leave it. It has nothing that JSON escapes, except at its end, so it
+    shows in an event's dumped bytes too. A rule with no hints is tried on every text.
     """
 
     hints: tuple[str, ...]
-    find: Callable[[str], Iterable[Span]]
+    find: Callable[[str, Sequence[int]], Iterable[Span]]
+    starts_word: bool = False  # a hint after two letters does not count, as `sk_` in `task_id`
 
 
-def fold(data: bytes) -> str:
-    """Lower case, with a space for each character that can close a name: quotes, `=`, `:` and so on."""
-    return data.translate(_FOLD).decode("latin-1")
+class Rules:
+    """Looks for every hint in one pass, which leaves the regular expressions little to do."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._unhinted = [rule for rule in rules if not rule.hints]
+        self._owners = [rule for rule in rules for _ in rule.hints]
+        self._search = BytesAhoCorasick([hint.encode() for rule in rules for hint in rule.hints])
+
+    def may_match(self, data: bytes) -> bool:
+        return bool(self._unhinted) or next(self._hints_in(data), None) is not None
+
+    def find(self, text: str) -> list[Span]:
+        spans = [span for rule in self._unhinted for span in rule.find(text, ())] if self._unhinted else []
+        data = text.encode("ascii", "replace")  # one byte for each character
+        if len(data) > _WINDOW or self._search.find_matches_as_indexes(data.translate(_FOLD)):
+            places: dict[Rule, list[int]] = {}
+            for rule, start in self._hints_in(data):
+                places.setdefault(rule, []).append(start)
+            for rule, starts in places.items():
+                spans += rule.find(text, sorted(starts))
+        return spans
+
+    def _hints_in(self, data: bytes) -> Iterator[tuple[Rule, int]]:
+        folded = data.translate(_FOLD)
+        for offset in range(0, len(folded), _WINDOW):
+            window = folded[offset : offset + _WINDOW + LONGEST_HINT]
+            for index, start, _ in self._search.find_matches_as_indexes(window, True):
+                rule, at = self._owners[index], offset + start
+                if start < _WINDOW and not (rule.starts_word and at > 1 and folded[at - 2 : at].isalpha()):
+                    yield rule, at
+
+
+def fold(text: str) -> str:
+    """Lower case, with a space for each character other than a letter, a digit and `/@_-.`."""
+    return text.encode("ascii", "replace").translate(_FOLD).decode()
 
 
 @cache
@@ -35,15 +73,30 @@ def compiled(source: str) -> re.Pattern[str]:
     return re.compile(source, re.ASCII)
 
 
-def pattern(hints: str, source: str, accept: Callable[[str], object] = bool) -> Rule:
-    """A rule that hides the last group that took part in a match, or else all of the match.
+def starting(hints: str, source: str, accept: Callable[[str], object] = bool, *, word: bool = True) -> Rule:
+    """A rule whose matches begin at one of its hints. It hides the last group that took part, or else all.
 
     To stay linear, `source` may fail only after a bounded stretch, or one that no other match can start in.
     """
 
-    def find(text: str) -> Iterator[Span]:
-        for match in compiled(source).finditer(text):
-            if accept(match[match.lastindex or 0]):
-                yield match.span(match.lastindex or 0)
+    def matches(text: str, starts: Sequence[int]) -> Iterator[re.Match[str]]:
+        done = 0
+        for start in starts:
+            if start >= done and (match := compiled(source).match(text, start)):
+                done = match.end()
+                yield match
 
-    return Rule(tuple(hints.split("|")), find)
+    return Rule(_split(hints), lambda text, starts: _spans(matches(text, starts), accept), word)
+
+
+def around(hints: str, source: str, accept: Callable[[str], object] = bool) -> Rule:
+    """As `starting`, with the hint anywhere in the match. It searches the whole text, so it is slower."""
+    return Rule(_split(hints), lambda text, starts: _spans(compiled(source).finditer(text), accept))
+
+
+def _split(hints: str) -> tuple[str, ...]:
+    return tuple(map(fold, hints.split("|")))
+
+
+def _spans(matches: Iterable[re.Match[str]], accept: Callable[[str], object]) -> Iterator[Span]:
+    return (match.span(match.lastindex or 0) for match in matches if accept(match[match.lastindex or 0]))
