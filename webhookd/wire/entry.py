@@ -13,12 +13,7 @@ from webhookd.wire.request import plan_for
 from webhookd.wire.signatures import SCHEMES
 
 _SMALLEST_BODY = 256  # the keys that always stay take about 200 bytes
-_FILTERED = (
-    *EVENT_KEYS,
-    "event_type",
-    "source",
-    "woken",
-)  # the keys that are known when an event is accepted
+_FILTERED = (*EVENT_KEYS, "event_type", "source", "woken")  # what is known when an event is accepted
 _NESTED = ("tool_input", "extra", "*")
 _STEP = re.compile(r"\*|[^\s*\[\],](?:[^*\[\],]*[^\s*\[\],])?")
 

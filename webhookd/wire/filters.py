@@ -14,9 +14,7 @@ from webhookd.wire import paths
 from webhookd.wire.body import Body, stored_body
 from webhookd.wire.redaction import MASK
 
-_TOOL_EVENTS = frozenset(
-    {"pre_tool_call", "post_tool_call"}
-)  # the only ones that Hermes's matcher applies to
+_TOOL_EVENTS = ("pre_tool_call", "post_tool_call")  # the only ones that Hermes's matcher applies to
 _LOOP_GUARD = (
     "loop guard: a webhook started this session, and the endpoint is a Hermes (`chain: true` sends it)"
 )

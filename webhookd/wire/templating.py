@@ -113,6 +113,8 @@ def _compile(source: str, needless: Iterable[str]) -> jinja2.Template:
     for kind, tag in _REFUSED.items():
         if tree.find(kind):
             raise EntryError("template", f"template: {{% {tag} %}} is not available")
+    if any(loop.recursive for loop in tree.find_all(nodes.For)):  # writes past the escaping too
+        raise EntryError("template", "template: a recursive loop is not available")
     for name in sorted(meta.find_undeclared_variables(tree).difference(KEYS)):
         meant = [*get_close_matches(name, KEYS, 1, 0.75), f"extra.{name}"][0]
         raise EntryError("template", f'template: the body has no key "{name}"; did you mean {meant}?')

@@ -76,20 +76,20 @@ def _choice(facts: Facts, path: str) -> str:
 def _turn_ended(facts: Facts) -> Said:
     extra = facts.extra
     subject = "Subagent's turn" if extra.get("platform") == "subagent" else "Turn"
-    if extra.get("interrupted") or extra.get("failed") or extra.get("completed") is False:
-        how = (
-            "was interrupted"
-            if extra.get("interrupted")
-            else "failed"
-            if extra.get("failed")
-            else "ended unfinished"
-        )
-        return f"{subject} {how}", facts.text("extra.turn_exit_reason", "extra.reason"), _model(facts)
-    return f"{subject} {'finished' if extra.get('completed') else 'ended'}", _model(facts)
+    if extra.get("interrupted"):
+        how = "was interrupted"
+    elif extra.get("failed"):
+        how = "failed"
+    elif extra.get("completed") is False:
+        how = "ended unfinished"
+    else:
+        return f"{subject} {'finished' if extra.get('completed') else 'ended'}", _model(facts)
+    return f"{subject} {how}", facts.text("extra.turn_exit_reason", "extra.reason"), _model(facts)
 
 
 def _model(facts: Facts) -> str:
-    return join(", ", put("Model {}", facts.word("extra.model")), put("via {}", facts.word("extra.platform")))
+    model, platform = facts.word("extra.model"), facts.word("extra.platform")
+    return join(", ", put("Model {}", model), put("via {}" if model else "Via {}", platform))
 
 
 def _tool_input(facts: Facts) -> str:
@@ -126,22 +126,19 @@ def _model_call(facts: Facts, how: str) -> Said:
     return join(" ", "Call to", facts.word("extra.model") or "the model", how), tokens, error
 
 
-def _task(facts: Facts, how: str) -> Said:
-    headline = join(
-        " ", "Task", facts.word("extra.task_id"), how, put("on board {}", facts.word("extra.board"))
+def _task(before: str, after: str = "") -> Callable[[Facts], Said]:
+    return lambda facts: (
+        join(" ", before, facts.word("extra.task_id"), after),
+        facts.text("extra.summary", "extra.reason", "extra.outcome") or facts.listed("extra.changed_fields"),
+        join(" · ", put("Board {}", facts.word("extra.board")), put("For {}", facts.word("extra.assignee"))),
     )
-    assignee = put("Assigned to {}", facts.word("extra.assignee"))
-    return headline, facts.text("extra.summary", "extra.reason", "extra.outcome"), assignee
 
 
 def _command(facts: Facts) -> Said:
     """Without its arguments, which may hold a secret."""
     name = facts.word("extra.command") or facts.body["hook_event_name"].partition(":")[2]
-    return (
-        join(
-            " ", "Command", put("/{}", name.lstrip("/")), "used", put("on {}", facts.word("extra.platform"))
-        ),
-    )
+    where = put("on {}", facts.word("extra.platform"))
+    return (join(" ", "Command", put("/{}", name.lstrip("/")), "used", where),)
 
 
 def _deliveries_failed(facts: Facts) -> Said:
@@ -154,6 +151,10 @@ def _deliveries_failed(facts: Facts) -> Said:
 
 def _endpoint(facts: Facts, how: str) -> Said:
     return join(" ", "Endpoint", facts.word("extra.endpoint"), how), facts.text("extra.reason")
+
+
+def _skill(facts: Facts) -> Said:
+    return (join(": ", join(" ", "Skill", facts.word("extra.skill_name")), facts.word("extra.action")),)
 
 
 def _anything(facts: Facts) -> Said:
@@ -202,17 +203,26 @@ _SENTENCES: dict[str, Callable[[Facts], Said]] = {
     "pre_auxiliary_call": lambda facts: _model_call(facts, "started, for a side task"),
     "post_auxiliary_call": lambda facts: _model_call(facts, "ended, for a side task"),
     "on_interim_message": _saying("Hermes says", "extra.text"),
+    "on_stream_start": _saying("Reply started"),
+    "on_stream_delta": _saying("Hermes is writing", "extra.delta"),
+    "on_stream_end": _saying("Reply ended", "extra.error", "extra.final_text"),
+    "on_skill_lifecycle": _skill,
+    "post_curator_run": _saying("Skill curator ran", "extra.report_md_path"),
+    "pre_gateway_dispatch": _saying("Message received"),
+    "post_gateway_admission": _saying("Message admitted", "extra.text"),
+    "pre_transcription": _saying("Transcribing audio", "extra.file_path"),
+    "transform_api_error_classification": _saying("Call to the model failed", "extra.error_message"),
     "post_compaction": _saying("Conversation compacted", "extra.reason"),
     "agent_loop_stopped": _saying("Agent stopped", "extra.reason"),
     "subagent_start": _saying("Subagent started", "extra.child_goal"),
     "subagent_stop": _subagent_stopped,
-    "kanban_task_claimed": lambda facts: _task(facts, "claimed"),
-    "kanban_task_completed": lambda facts: _task(facts, "completed"),
-    "kanban_task_blocked": lambda facts: _task(facts, "blocked"),
-    "on_kanban_task_updated": lambda facts: _task(facts, "updated"),
-    "on_kanban_worker_spawned": lambda facts: _task(facts, "got a worker"),
-    "on_kanban_worker_exited": lambda facts: _task(facts, "had its worker exit"),
-    "on_kanban_worker_stale_claim": lambda facts: _task(facts, "lost its worker"),
+    "kanban_task_claimed": _task("Task", "claimed"),
+    "kanban_task_completed": _task("Task", "completed"),
+    "kanban_task_blocked": _task("Task", "is blocked"),
+    "on_kanban_task_updated": _task("Task", "updated"),
+    "on_kanban_worker_spawned": _task("Worker started on task"),
+    "on_kanban_worker_exited": _task("Worker exited from task"),
+    "on_kanban_worker_stale_claim": _task("Worker went silent on task"),
     "gateway:startup": lambda facts: ("Gateway started", facts.listed("extra.platforms")),
     "session:start": lambda facts: ("Session started", _model(facts)),
     "session:end": _saying("Session ended"),
@@ -230,6 +240,6 @@ _SENTENCES: dict[str, Callable[[Facts], Said]] = {
     "command:*": _command,
     "webhookd:delivery_failed": _deliveries_failed,
     "webhookd:endpoint_down": lambda facts: _endpoint(facts, "is down"),
-    "webhookd:endpoint_up": lambda facts: _endpoint(facts, "is up again"),
+    "webhookd:endpoint_up": lambda facts: _endpoint(facts, "is up again")[:1],
     "webhookd:outbox_full": lambda facts: _endpoint(facts, "is missing events: the outbox is full"),
 }
