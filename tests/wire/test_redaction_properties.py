@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from tests.wire.events import accepted, event, json_values
 from tests.wire.planted import ORDINARY, RANDOM, SECRETS
 from webhookd import jsontext
+from webhookd.wire.redaction.search import portable_search_for, search_for
 
 FRAGMENTS = [
     *("password", "token", "api", "key", "secret", "pass", "auth", "cookie", "Bearer ", "ghp_", "sk-", "eyJ"),
@@ -60,3 +61,14 @@ def test_an_answer_is_changed_only_by_masking(redactor, answer):
     for kept in result.split(b"[redacted]"):
         position = answer.index(kept, position) + len(kept)
     assert b"[redacted]" in result or result == answer
+
+
+@given(st.lists(st.text("ab.", min_size=1, max_size=3).map(str.encode)), st.text("ab.").map(str.encode))
+def test_both_searches_find_every_occurrence(needles, text):
+    places = [
+        (index, at, at + len(needle))
+        for index, needle in enumerate(needles)
+        for at in range(len(text))
+        if text.startswith(needle, at)
+    ]
+    assert sorted(search_for(needles)(text)) == sorted(portable_search_for(needles)(text)) == places

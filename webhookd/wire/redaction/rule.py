@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from ahocorasick_rs import BytesAhoCorasick
+from webhookd.wire.redaction.search import search_for
 
 Span = tuple[int, int]
 
@@ -36,7 +36,7 @@ class Rules:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._unhinted = [rule for rule in rules if not rule.hints]
         self._owners = [rule for rule in rules for _ in rule.hints]
-        self._search = BytesAhoCorasick([hint.encode() for rule in rules for hint in rule.hints])
+        self._search = search_for([hint.encode() for rule in rules for hint in rule.hints])
 
     def may_match(self, data: bytes) -> bool:
         return bool(self._unhinted) or next(self._hints_in(data), None) is not None
@@ -44,7 +44,7 @@ class Rules:
     def find(self, text: str) -> list[Span]:
         spans = [span for rule in self._unhinted for span in rule.find(text, ())] if self._unhinted else []
         data = text.encode("ascii", "replace")  # one byte for each character
-        if len(data) > _WINDOW or self._search.find_matches_as_indexes(data.translate(_FOLD)):
+        if len(data) > _WINDOW or self._search(data.translate(_FOLD)):
             places: dict[Rule, list[int]] = {}
             for rule, start in self._hints_in(data):
                 places.setdefault(rule, []).append(start)
@@ -56,7 +56,7 @@ class Rules:
         folded = data.translate(_FOLD)
         for offset in range(0, len(folded), _WINDOW):
             window = folded[offset : offset + _WINDOW + LONGEST_HINT]
-            for index, start, _ in self._search.find_matches_as_indexes(window, True):
+            for index, start, _ in self._search(window):
                 rule, at = self._owners[index], offset + start
                 if start < _WINDOW and not (rule.starts_word and at > 1 and folded[at - 2 : at].isalpha()):
                     yield rule, at
