@@ -97,7 +97,11 @@ class Home(Project):
 
     def start_hermes(self, *arguments):
         log = self.work_dir / f"hermes-{len(self._started)}.log"
-        process = Process([need("hermes"), *arguments], log, cwd=self.work_dir, env=self.environment())
+        command = [need("hermes"), *arguments]
+        return self.adopt(Process(command, log, cwd=self.work_dir, env=self.environment()))
+
+    def adopt(self, process):
+        """Have the process end with the test."""
         self._started.append(process)
         return process
 

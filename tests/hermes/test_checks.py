@@ -1,0 +1,121 @@
+"""What `doctor` finds on Hermes's side, and the fix that it names."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.waiting import eventually
+from webhookd.config import load_config
+from webhookd.hermes import bundle
+from webhookd.hermes.checks import check_hermes
+from webhookd.hermes.plugin import loads
+
+ENTRY = {"name": "ci", "url": "http://127.0.0.1:9/", "events": ["on_session_end"]}
+SHELL_HOOK = {"on_session_end": [{"command": "webhookd hook"}]}
+
+
+def found(home, level):
+    findings = check_hermes(load_config(home.config_path))
+    return "\n".join(finding.message for finding in findings if finding.level == level)
+
+
+@pytest.fixture
+def installed(home):
+    return home.configure(ENTRY).install()
+
+
+def test_a_stand_alone_config_has_nothing_to_do_with_hermes(project):
+    assert check_hermes(load_config(project.configure(ENTRY))) == []
+
+
+def test_doctor_and_status_fail_until_the_plugin_is_installed(home):
+    home.configure(ENTRY)
+    for command in ("doctor", "status"):
+        assert "not installed, so nothing is captured" in home.run(command, exits=1).stdout
+
+    home.install().run("status")
+    assert found(home, "error") == found(home, "warning") == ""
+
+
+def test_a_plugin_that_hermes_disabled_is_an_error_that_install_mends(installed):
+    assert installed.start_hermes("plugins", "disable", "webhookd").wait(90) == 0
+    assert "is disabled" in found(installed, "error")
+
+    installed.install().script("")
+
+    assert found(installed, "error") == ""
+    assert "on_session_end" in loads.latest(installed.state_dir)["registered"]
+
+
+def test_an_outdated_or_damaged_plugin_is_found(installed):
+    installed.write(bundle.INSTALLED, json.dumps(bundle.record(installed.path) | {"digest": "older"}))
+    assert "outdated" in found(installed, "warning")
+
+    shutil.rmtree(installed.install().path / bundle.GATEWAY_HOOK_DIR)
+    assert "missing or changed; run `webhookd hermes install`" in found(installed, "error")
+
+
+def test_the_fix_names_the_profile(home, make_home):
+    coder = make_home(home.path / "profiles" / "coder").configure(ENTRY)
+
+    assert "run `webhookd hermes install --profile coder`" in found(coder, "error")
+
+
+def test_safe_mode_is_an_error(installed):
+    installed.dotenv(HERMES_SAFE_MODE="1")
+
+    assert "unset HERMES_SAFE_MODE" in found(installed, "error")
+
+
+def test_profiles_that_would_share_a_state_folder_are_an_error(installed, make_home, monkeypatch, tmp_path):
+    make_home(installed.path / "profiles" / "coder").configure(ENTRY).install()
+    monkeypatch.setenv("WEBHOOKD_STATE_DIR", str(tmp_path))
+
+    assert "their events would mix" in found(installed, "error")
+
+
+def test_a_running_gateway_needs_a_restart_for_the_plugin_and_for_a_new_event(home):
+    settings = home.gateway_settings("unused") | {"webhookd": {"autostart": False}}
+    gateway = home.configure(ENTRY, **settings).start_gateway()
+    assert f"restart the Hermes gateway (pid {gateway.pid})" in found(home.install(), "error")
+    gateway.stop(90)
+
+    gateway = home.start_gateway()
+    eventually(lambda: loads.running(home.state_dir))
+    assert found(home, "error") == ""
+    home.configure(ENTRY | {"events": ["post_llm_call"]}, **settings).install()
+    advice = f"restart Hermes (pid {gateway.pid}): until then it does not capture post_llm_call"
+    assert advice in home.run("status", exits=1).stdout
+
+    gateway.kill()
+    gateway.wait()
+    assert found(home, "error") == ""
+
+
+def test_event_names_are_judged_by_the_hermes_that_last_ran(home):
+    events = ["post_compaction", "made_up", "command:*", "on_human_input_request"]
+    home.configure(ENTRY | {"events": events}).install().script("")
+
+    assert "this Hermes never fires post_compaction" in found(home, "warning")
+    assert "Hermes never fires made_up" in found(home, "warning")
+    assert "only `hermes gateway` fires command:*" in found(home, "ok")
+    assert "sudo prompts need a newer Hermes" in found(home, "ok")
+
+
+def test_a_shell_hook_is_an_error_until_hermes_has_recorded_consent(home):
+    home.configure(hooks=SHELL_HOOK, webhookd={"outbound": [ENTRY]})
+    assert "lacks consent" in found(home, "error")
+
+    home.script(f"""
+        from agent.shell_hooks import register_from_config
+        register_from_config({{"hooks": {SHELL_HOOK}}}, accept_hooks=True)
+    """)
+
+    assert found(home, "error") == found(home, "warning") == ""
+
+
+def test_a_shell_hook_beside_the_plugin_would_capture_twice(home):
+    home.configure(ENTRY, hooks=SHELL_HOOK, hooks_auto_accept=True).install()
+
+    assert "on_session_end arrives twice" in found(home, "error")

@@ -1,0 +1,76 @@
+"""One real Hermes waking the gateway of another."""
+
+import pytest
+
+from tests.hermes.home import WAKE_SECRET
+from tests.hermes.model import answer, call, prompts_of_runs
+from tests.support.waiting import eventually
+
+DELEGATE = call("delegate_task", goal="look around")
+GATEWAY_EVENTS = ["gateway:startup", "session:start", "agent:start", "agent:end"]
+
+
+@pytest.fixture
+def other(make_home, make_receiver, tmp_path):
+    return make_home(tmp_path / "other", make_receiver(answer))
+
+
+def aimed_at(target, event, **keys):
+    return {"name": "peer", "url": target.wake_url, "events": [event], "secret": WAKE_SECRET} | keys
+
+
+def guarded(home):
+    return [skip for skip in home.json("deliveries", "--skipped") if "loop guard" in skip["reason"]]
+
+
+@pytest.mark.parametrize("keys", [{}, {"format": "wake"}], ids=["plain", "wake"])
+def test_a_turn_wakes_another_hermes_once_and_the_gateways_events_arrive(home, other, receiver, keys):
+    other.configure(
+        {"url": receiver.url, "events": GATEWAY_EVENTS, "order": "endpoint"},
+        aimed_at(home, "on_session_end", format="wake"),
+        **other.gateway_settings("Review {hook_event_name} of {profile}"),
+    ).install().start_gateway()
+    home.configure(aimed_at(other, "on_session_end", **keys)).install()
+
+    home.turn()
+
+    events = [request.json for request in receiver.wait_for(len(GATEWAY_EVENTS), timeout=90)]
+    assert [event["hook_event_name"] for event in events] == GATEWAY_EVENTS
+    assert [event.get("woken") for event in events] == [None, True, True, True]
+    [delivery] = home.settled()
+    assert (delivery["state"], delivery["last_status"]) == ("delivered", 202)
+    assert len(guarded(other)) == 1
+
+    home.run("replay", delivery["id"], "--yes")
+    home.settled()
+    assert "duplicate" in home.run("show", delivery["id"]).stdout
+    [prompt] = prompts_of_runs(other.model)
+    assert "Review on_session_end of default" in prompt
+
+
+def test_an_event_that_the_route_does_not_want_is_shown_as_ignored(home, other):
+    settings = other.gateway_settings("unused")
+    settings["platforms"]["webhook"]["extra"]["routes"]["wake"]["events"] = ["subagent_stop"]
+    other.configure(**settings).start_gateway()
+    home.configure(aimed_at(other, "on_session_end"))
+
+    home.run("emit", "on_session_end", "--wait")
+
+    [delivery] = home.json("deliveries")
+    assert "ignored" in home.run("show", delivery["id"]).stdout
+    assert prompts_of_runs(other.model) == []
+
+
+@pytest.mark.parametrize(("event", "prompt"), [("on_session_end", "Go on"), ("subagent_stop", DELEGATE)])
+def test_two_gateways_aimed_at_each_other_stop_by_themselves(home, other, event, prompt):
+    for this, that in ((home, other), (other, home)):
+        settings = this.gateway_settings(f"woken: {prompt}", toolsets=["delegation"])
+        this.configure(aimed_at(that, event), **settings).install().start_gateway()
+
+    home.turn(prompt, "-t", "delegation")
+
+    # A plain entry is known for a Hermes once it has answered, so each wakes the other once.
+    eventually(lambda: guarded(home), 120)
+    for each in (home, other):
+        assert [(one["state"], one["last_status"]) for one in each.settled()] == [("delivered", 202)]
+        assert len([text for text in prompts_of_runs(each.model) if "woken: " in text]) == 1

@@ -1,0 +1,128 @@
+"""The worker that `launch` starts: one for each instance, and only for as long as there is work."""
+
+import asyncio
+import logging
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from webhookd import presence, spool
+from webhookd.config import Config
+from webhookd.config.locate import ensure_state_dir, state_dir_for
+from webhookd.errors import WebhookdError
+from webhookd.hermes import control, launch
+from webhookd.instance import Instance
+from webhookd.operations.status import has_backlog
+from webhookd.worker import Worker
+
+log = logging.getLogger("webhookd")
+
+LINGER = 30.0  # most pauses between an agent's events are shorter, and a start costs a second
+_RETRY_EVERY = 1.0
+_LOCK_TRIES = 20  # whoever looks to see if a worker is alive holds the lock for an instant
+
+
+def run(config_path: Path) -> None:
+    state_dir = state_dir_for(config_path)
+    ensure_state_dir(state_dir)
+    shift = _Shift(config_path, state_dir)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, shift.interrupt)
+    while True:
+        with _sole_worker(state_dir) as alone:
+            if not alone:
+                return
+            shift.work()
+        # Whoever wrote while the lock was still held has started no worker.
+        if shift.must_end() or not _lately_written(state_dir / "spool"):
+            return
+
+
+class _Shift:
+    def __init__(self, config_path: Path, state_dir: Path) -> None:
+        self._config_path = config_path
+        self._state_dir = state_dir
+        self._ending = False
+        self._snapshot_of: Config | None = None
+
+    def interrupt(self, *_: object) -> None:
+        self._ending = True
+
+    def must_end(self) -> bool:
+        """Whether it was told to stop, or its state folder was removed."""
+        if presence.is_locked(self._state_dir / launch.STOP) or not (self._state_dir / launch.LOCK).exists():
+            self._ending = True
+        return self._ending
+
+    def work(self) -> None:
+        """Deliver until idle. Nobody is there to start it again, so it waits out what a person can mend."""
+        said = None
+        while not self.must_end() and self._config_path.exists():
+            try:
+                self._deliver()
+                return
+            except (WebhookdError, OSError) as error:
+                if str(error) != said:
+                    log.error("waiting to start: %s", said := str(error))
+                time.sleep(_RETRY_EVERY)
+        self._ending = True
+
+    def _deliver(self) -> None:
+        with Instance.open(self._config_path) as instance:
+            asyncio.run(self._until_idle(instance))
+            if not self._state_dir.exists():
+                return
+            pending = has_backlog(instance)
+        if not pending:  # after the database has closed, since that writes to it
+            (self._state_dir / launch.IDLE).touch()
+
+    async def _until_idle(self, instance: Instance) -> None:
+        worker = Worker(instance)
+
+        def done() -> bool:
+            launch.cap_log(str(self._state_dir))
+            if (config := instance.config) is not self._snapshot_of:
+                control.take_snapshot(config)
+                self._snapshot_of = config
+            return self.must_end() or (worker.idle_for or 0) >= LINGER
+
+        await worker.run(until=done)
+
+
+@contextmanager
+def _sole_worker(state_dir: Path) -> Iterator[bool]:
+    lock, starting = presence.open_lock(state_dir / launch.LOCK), state_dir / launch.STARTING
+    try:
+        alone = _take(lock)
+        starting.unlink(missing_ok=True)
+        # Once more, for the holder may have left while writers still counted on this process.
+        if alone := alone or _take(lock):
+            (state_dir / launch.IDLE).unlink(missing_ok=True)
+            with suppress(OSError):  # for people to read; a full disk must not stop the worker
+                os.ftruncate(lock, 0)
+                os.write(lock, f"{os.getpid()}\n".encode())
+        yield alone
+    except Exception:
+        starting.touch()  # or a worker that crashes would be started for every event
+        raise
+    finally:
+        os.close(lock)
+
+
+def _take(lock: int) -> bool:
+    for _ in range(_LOCK_TRIES):
+        if presence.try_lock(lock):
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def _lately_written(folder: Path) -> bool:
+    """Accepting an event or a replay touches the spool's folder too."""
+    try:
+        return spool.has_waiting(folder) or 0 <= time.time() - folder.stat().st_mtime < LINGER
+    except OSError:
+        return False
