@@ -15,6 +15,10 @@ def multiply(instance: Instance, times: int) -> None:
     """Hold `times` as many events, deliveries and attempts. Each copy is in its original's state."""
     if times > 1:
         instance.database.write(lambda connection: _copy_all(connection, times - 1), brief=False)
+    if not instance.database.is_sqlite:
+        # Rows that came over days would have been vacuumed by now, and not in the middle of a measurement.
+        with instance.database.engine.connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM ANALYZE")
 
 
 def _copy_all(connection: Connection, count: int) -> None:

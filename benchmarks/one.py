@@ -28,7 +28,7 @@ def main() -> None:
         with outbox(options.database, entry) as box:
             count = box.fill(events(options.events, size=options.size, sessions=options.sessions or 100))
             done = box.drain(receiver, count, profile=options.profile)
-    cpu = f"{done.cpu / count * 1e6:.0f} µs of the worker's CPU each"
+    cpu = f"{done.cpu / count * 1e6:.0f} µs of the worker's CPU each (start-up included)"
     print(f"{done.rate:,.0f} a second, {cpu}, {done.memory:.0f} MB at the peak")
 
 

@@ -103,7 +103,7 @@ def outbox(database: str, *endpoints: dict[str, Any], **settings: Any) -> Iterat
 
 def count_states(instance: Instance) -> dict[str, int]:
     by_state = select(schema.deliveries.c.state, func.count()).group_by(schema.deliveries.c.state)
-    return instance.database.read(lambda connection: dict(connection.execute(by_state).tuples().all()))
+    return instance.database.read(lambda connection: dict(connection.execute(by_state).all()))
 
 
 def _count_attempts(connection: Connection) -> int:

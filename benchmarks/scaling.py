@@ -20,14 +20,17 @@ class Work:
 def measure(effort: Effort) -> Iterator[Row]:
     """Time to accept and to drain, and the worker's peak memory, with ten times the work."""
     base = Work(events=effort.count(300, least=20))
-    larger = {
-        "backlog": replace(base, events=10 * base.events),
-        "endpoints": replace(base, endpoints=10 * base.endpoints),
-        "event size": replace(base, size=10 * base.size),
+    # At 1 KB the cost of a delivery hides the cost of its bytes.
+    heavy = Work(events=effort.count(20, least=2), size=100 * 1024)
+    pairs = {
+        "backlog": (base, replace(base, events=10 * base.events)),
+        "endpoints": (base, replace(base, endpoints=10 * base.endpoints)),
+        "event size, from 1 KB": (base, replace(base, size=10 * base.size)),
+        "event size, from 100 KB": (heavy, replace(heavy, size=10 * heavy.size)),
     }
     for database in effort.databases:
         label = DATABASES[database]
-        seconds: dict[Work, list[float]] = {work: [] for work in (base, *larger.values())}
+        seconds: dict[Work, list[float]] = {work: [] for pair in pairs.values() for work in pair}
         memory: dict[Work, list[float]] = {work: [] for work in seconds}
         for run in range(effort.runs):
             progress(f"{label}: run {run + 1} of {effort.runs}")
@@ -35,9 +38,9 @@ def measure(effort: Effort) -> Iterator[Row]:
                 took, peak = _run(database, work)
                 seconds[work].append(took)
                 memory[work].append(peak)
-        for name, work in larger.items():
+        for name, (small, large) in pairs.items():
             for quantity, found in (("time", seconds), ("memory", memory)):
-                growth = ratios(found[work], found[base])
+                growth = ratios(found[large], found[small])
                 yield Row(f"{label}: {quantity} with ten times the {name}", growth, "x", at_most=10)
 
 
