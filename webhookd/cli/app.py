@@ -71,6 +71,8 @@ def run(arguments: list[str], shared: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # an emoji must not crash a legacy code page
             stream.reconfigure(errors="backslashreplace")
+    # httpx loads its own command line, with Rich, Click and Pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         code = _dispatch(arguments, shared)
         sys.stdout.flush()
@@ -79,10 +81,10 @@ def run(arguments: list[str], shared: list[str]) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
         return 1
-    except (WebhookdError, OSError) as error:
+    except (WebhookdError, OSError, MemoryError) as error:
         from webhookd.cli.output import complain
 
-        complain(str(error) if isinstance(error, WebhookdError) else _describe(error))
+        complain(_describe(error))
         return 2 if isinstance(error, ConfigError | EventError | UsageError) else 1
     return code
 
@@ -99,7 +101,7 @@ def load(name: str) -> "typer.Typer":
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     if isinstance(target, typer.Typer):
-        app.callback(help=COMMANDS[name].summary + ".")(lambda: None)
+        app.callback(help=COMMANDS[name].summary + ".", no_args_is_help=True)(lambda: None)
         app.registered_commands = target.registered_commands
     else:
         app.command()(target)
@@ -138,5 +140,7 @@ def _help() -> str:
     return "\n".join([*lines, _OPTIONS])
 
 
-def _describe(error: OSError) -> str:
+def _describe(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return "out of memory" if isinstance(error, MemoryError) else str(error)
     return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)

@@ -21,7 +21,7 @@ _MOST_LISTED = 10
 
 
 def emit(
-    event: Annotated[str | None, typer.Argument(metavar="[EVENT]", help="The event's name.")] = None,
+    event: Annotated[str | None, typer.Argument(metavar="EVENT", help="The event's name.")] = None,
     data: Annotated[str | None, typer.Option(metavar="JSON", help="An object: the event's `extra`.")] = None,
     session: Annotated[str | None, typer.Option(metavar="ID", help="A session is sent in order.")] = None,
     id: Annotated[str | None, typer.Option(metavar="KEY", help="The same key again stores nothing.")] = None,
@@ -50,12 +50,14 @@ def emit(
             receipts = instance.accept(events)
         if not json:
             _print_receipts(events, receipts)
-        _warn_of_problems(instance, receipts)
-        if wait:
+        if wait and any(receipt.deliveries or receipt.duplicate for receipt in receipts):
             _wait(instance, events, receipts, seconds, json)
             return
+        _warn_of_problems(instance, receipts)
         if json:
-            print_json({"events": receipts})
+            print_json({"events": receipts} | ({"deliveries": []} if wait else {}))
+        if wait:
+            raise typer.Exit(1)
         if any(receipt.deliveries for receipt in receipts):
             from webhookd.cli.handoff import hand_to_worker
 
@@ -112,8 +114,8 @@ def _wait(
 
     ids = [id for receipt in receipts for id in receipt.deliveries.values()]
     ids += _left_over(instance, [e for e, receipt in zip(events, receipts, strict=True) if receipt.duplicate])
+    log_only_errors()
     with progress("Delivering"):
-        log_only_errors()
         found = run_loop(flush.deliver(instance, list(dict.fromkeys(ids)), timeout=seconds))
     undelivered = [delivery for delivery in found if delivery.state != "delivered"]
     if json:
@@ -127,7 +129,7 @@ def _wait(
         from webhookd.cli.handoff import hand_to_worker
 
         hand_to_worker(instance)
-    if undelivered or not any(receipt.deliveries or receipt.duplicate for receipt in receipts):
+    if undelivered:
         raise typer.Exit(1)
 
 

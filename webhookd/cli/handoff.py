@@ -15,4 +15,4 @@ def hand_to_worker(instance: "Instance") -> None:
     if control.start_worker(config) or control.is_autostarted(config.state_dir):
         return
     if instance.database.is_sqlite and not anyone_alive(config.state_dir):  # else one may be elsewhere
-        say("No worker is running; `webhookd run` or `webhookd flush` will send it.", err=True)
+        say("No worker is running, so nothing goes until `webhookd run` or `webhookd flush`.", err=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from webhookd.cli.output import one_line, printable
+from webhookd.cli.output import complain, one_line, printable
 from webhookd.clock import iso
 
 _RECORD_KEYS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
@@ -42,14 +42,21 @@ class _Json(logging.Formatter):
         return json.dumps(entry, default=str)
 
 
-def start_logging(log_format: LogFormat = LogFormat.TEXT, level: int = logging.INFO) -> None:
+class _Complaints(logging.Handler):
+    """Prints as the commands do, which keeps clear of a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(one_line(record.getMessage()))
+
+
+def start_logging(log_format: LogFormat = LogFormat.TEXT) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if log_format is LogFormat.JSON else _Text())
     # Libraries stay at warnings: below that, httpx logs whole URLs, which are secrets.
-    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
-    logging.getLogger("webhookd").setLevel(level)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("webhookd").setLevel(logging.INFO)
 
 
 def log_only_errors() -> None:
     """For a command that runs a worker for a moment, and prints its own account of what happened."""
-    start_logging(level=logging.ERROR)
+    logging.basicConfig(level=logging.ERROR, handlers=[_Complaints()])

@@ -1,15 +1,35 @@
-"""The event loop that commands run on."""
+"""The event loop that commands run on, and how a signal ends it."""
 
 import asyncio
-from collections.abc import Coroutine
+import gc
+import logging
+import signal
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
+    gc.freeze()  # what is imported stays, so the collector need not walk it again and again
     try:
         import uvloop
     except ImportError:  # there is none for Windows
         return asyncio.run(main)
     return uvloop.run(main)
+
+
+def stop_on_signals(stop: Callable[..., None]) -> None:
+    """The first SIGINT or SIGTERM calls `stop()`, and any later one `stop(0)`, on the running loop."""
+    loop = asyncio.get_running_loop()
+
+    def on_signals(action: Callable[[], None]) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):  # the loop's own way does not exist on Windows
+            signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(action))
+
+    def stop_gently() -> None:
+        on_signals(lambda: stop(0))
+        logging.getLogger("webhookd").info("stopping once the attempts in flight have ended")
+        stop()
+
+    on_signals(stop_gently)

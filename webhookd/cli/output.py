@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+import textwrap
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -27,6 +29,8 @@ STYLES = {
     **dict.fromkeys(("error", "failed", "expired", "down", "misconfigured", "removed"), "red"),
     **dict.fromkeys(("cancelled", "skipped", "disabled"), "dim"),
 }
+
+_BAR_AFTER = 0.5  # seconds
 
 # Control characters, and the marks that reverse the text after them.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -73,7 +77,7 @@ def say(*spans: Span, err: bool = False) -> None:
 
 def quote(text: str) -> None:
     """Print someone else's text, indented so that no line of it can pass for one of ours."""
-    say("  ", text.replace("\r\n", "\n").rstrip().replace("\n", "\n  "))
+    say(textwrap.indent(printable(text.replace("\r\n", "\n")).rstrip(), "  "))
 
 
 def warn(message: str) -> None:
@@ -94,15 +98,23 @@ def print_json(value: Any, *, indent: int | None = 2) -> None:
 
 @contextmanager
 def progress(description: str) -> Iterator[Update]:
-    """A bar appears on a terminal's stderr, and is gone afterwards."""
+    """If the work takes a while, a bar appears on a terminal's stderr, and is gone afterwards."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich.progress import Progress
 
-    with Progress(console=console(True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(description, total=None)
+    bar = Progress(console=console(True), transient=True, redirect_stdout=False, redirect_stderr=False)
+    task = bar.add_task(description, total=None)
+    delay = threading.Timer(_BAR_AFTER, bar.start)
+    delay.start()
+    try:
         yield lambda done, total: bar.update(task, completed=done, total=total)
+    finally:
+        delay.cancel()
+        delay.join()
+        if bar.live.is_started:
+            bar.stop()
 
 
 @cache

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from webhookd.operations.log import Filter
 
 IdsArgument = Annotated[
-    list[str] | None, typer.Argument(metavar="[ID]...", help="Delivery ids, or their first digits.")
+    list[str] | None, typer.Argument(metavar="ID", help="Delivery ids, or their first digits.")
 ]
 EndpointOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only those for this endpoint.")]
 StateOption = Annotated[

@@ -65,7 +65,7 @@ def _print(trial: "Trial") -> None:
     elif trial.problem:
         say(name, ": ", styled("error"), f": {trial.problem}")
     elif trial.request:
-        say(name, ": sent" if trial.attempt else ": would send")
+        say(name, ": the request" if trial.attempt else ": the request, not sent")
         views.print_request(trial.request)
         say()
     if attempt := trial.attempt:

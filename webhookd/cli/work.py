@@ -1,14 +1,12 @@
 """The commands that send: `run` and `flush`."""
 
-import signal
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from webhookd.cli import options, views
 from webhookd.cli.logs import LogFormat, LogFormatOption, log_only_errors, start_logging
-from webhookd.cli.loop import run_loop
+from webhookd.cli.loop import run_loop, stop_on_signals
 from webhookd.cli.options import ConfigOption, JsonOption, ProfileOption, TimeoutOption
 from webhookd.cli.output import print_json, progress, say
 from webhookd.config.locate import find_config
@@ -16,6 +14,7 @@ from webhookd.config.locate import find_config
 if TYPE_CHECKING:
     from webhookd.instance import Instance
     from webhookd.operations.flush import Flushed
+    from webhookd.worker import Worker
 
 _MOST_LISTED = 5
 
@@ -37,7 +36,9 @@ def run(
         autostart.run(find_config(config, profile))
         return
     with options.open_instance(config, profile) as instance:
-        run_loop(_work(instance, until_idle))
+        from webhookd.worker import Worker
+
+        run_loop(_work(Worker(instance), until_idle))
 
 
 def flush(
@@ -57,8 +58,8 @@ def flush(
     from webhookd.operations import flush as flushing
 
     with options.open_instance(config, profile) as instance:
+        log_only_errors()
         with progress("Delivering") as update:
-            log_only_errors()
             most = 0
 
             def show(pending: int) -> None:
@@ -74,22 +75,8 @@ def flush(
     raise typer.Exit(0 if result.ok else 1)
 
 
-async def _work(instance: "Instance", until_idle: bool) -> None:
-    import asyncio
-
-    from webhookd.worker import Worker
-
-    worker, loop = Worker(instance), asyncio.get_running_loop()
-
-    def on_signals(action: Callable[[], None]) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):  # the loop's own way does not exist on Windows
-            signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(action))
-
-    def stop() -> None:
-        worker.stop()
-        on_signals(lambda: worker.stop(0))
-
-    on_signals(stop)
+async def _work(worker: "Worker", until_idle: bool) -> None:
+    stop_on_signals(worker.stop)
     await worker.run(until=lambda: until_idle and worker.idle_for is not None)
 
 
@@ -107,10 +94,13 @@ def _print_flushed(instance: "Instance", result: "Flushed") -> None:
         if count
         for row in log.deliveries(instance, log.Filter(state=state), min(count, _MOST_LISTED))
     )
-    trouble = "".join(f", {count:,} {state}" for state, count in counts.items() if count)
+    ended = "".join(f", {count:,} {state}" for state, count in counts.items() if count and state != "pending")
+    left = f"{result.pending:,} still pending" if result.pending else "Nothing is pending"
     say(
-        (f"{result.delivered:,} delivered{trouble}", "green" if result.ok else "red"),
-        " since the last flush.",
+        (
+            f"Since the last flush: {result.delivered:,} delivered{ended}. {left}.",
+            "green" if result.ok else "red",
+        )
     )
     for name in result.missing:
         say((f"No {name} was delivered.", "red"), " `webhookd doctor` may say why.")
