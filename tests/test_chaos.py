@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from benchmarks.chaos.check import Arrival, Fault, check
+from benchmarks.chaos.check import DATABASE_CRASH, Arrival, Fault, check
 from benchmarks.chaos.run import Plan, chaos
 
 LANES = {1: "a", 2: "a", 3: "b", 4: None, 5: None}
@@ -12,7 +12,7 @@ A, B = 101, 102  # workers
 
 
 def arrival(event, at, *, accepted=True, worker=A, id=None):
-    return Arrival(event, id or f"id{event}", at, accepted, worker)
+    return Arrival(event, id or f"id{event}", at, accepted, worker, "ours")
 
 
 def breaches(*arrivals, faults=(), without=()):
@@ -33,6 +33,7 @@ def test_kills_a_freeze_and_outages_lose_and_reorder_nothing(project, request, d
     assert not any(outcome.findings.breaches.values()), outcome.findings
     kinds = [fault.kind for fault in outcome.faults]
     assert (kinds.count("kill"), kinds.count("freeze")) == (4, 1)
+    assert (DATABASE_CRASH in kinds) == (database == "postgres")
 
 
 def test_retries_and_unordered_events_break_no_promise():
@@ -69,7 +70,9 @@ def test_overtaking_in_a_lane_is_noticed(arrivals):
     [
         (Fault("kill", 20.1, 20.1, A), True),
         (Fault("freeze", 20.1, 45, A), True),
-        (Fault("receiver outage", 20.1, 21), True),
+        (Fault("receiver outage", 20.1, 21, receiver="ours"), True),
+        (Fault("receiver outage", 20.1, 21, receiver="another"), False),
+        (Fault(DATABASE_CRASH, 20.1, 21), False),
         (Fault("freeze", 5, 39.9, B), True),
         (Fault("freeze", 5, 30, B), False),
         (Fault("kill", 20.1, 20.1, B), False),

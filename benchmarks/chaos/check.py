@@ -11,6 +11,8 @@ UNRECORDED = 5.0
 # How long after a fault the receiver may still log a request that was already on its way.
 IN_TRANSIT = 2.0
 
+DATABASE_CRASH = "database crash"  # explains no duplicate: a worker must retry the write, not the POST
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -19,6 +21,7 @@ class Arrival:
     at: float
     accepted: bool  # the receiver answered 2xx
     worker: int | None  # whose connection it came on; None if that worker had died by then
+    receiver: str
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,10 @@ class Fault:
     began: float
     ended: float
     worker: int | None = None  # None: it can cost any worker a result
+    receiver: str | None = None  # None: at any receiver
 
     def explains(self, earlier: Arrival, repeat: Arrival) -> bool:
-        if repeat.at < self.began:
+        if repeat.at < self.began or self.kind == DATABASE_CRASH:
             return False
         if self._hit(earlier) and self.began - UNRECORDED <= earlier.at <= self.began + IN_TRANSIT:
             return True
@@ -38,7 +42,8 @@ class Fault:
         return thawed and repeat.worker == self.worker
 
     def _hit(self, arrival: Arrival) -> bool:
-        return self.worker is None or arrival.worker in (self.worker, None)
+        its_worker = self.worker is None or arrival.worker in (self.worker, None)
+        return its_worker and self.receiver in (arrival.receiver, None)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from benchmarks.chaos.check import UNRECORDED, Arrival, Fault, Findings, check
+from benchmarks.chaos.check import DATABASE_CRASH, UNRECORDED, Arrival, Fault, Findings, check
 from benchmarks.chaos.crew import Crew
 from benchmarks.outboxes import count_states
 from tests.support.postgres import ThrowawayServer
@@ -115,7 +115,8 @@ class _Run:
             self.connection.worker = self.crew.owner(request.client_port)
         (answer,) = self.chance.choices(*ANSWERS)
         number, delivery = request.json["extra"]["number"], request.json["delivery_id"]
-        self.arrivals.append(Arrival(number, delivery, request.at, answer == 200, self.connection.worker))
+        worker, receiver = self.connection.worker, self.orders[number]
+        self.arrivals.append(Arrival(number, delivery, request.at, answer == 200, worker, receiver))
         if answer == 200:
             self.taken.add(number)
         return answer
@@ -185,16 +186,16 @@ class _Run:
         self.frozen = None
 
     def crash_database(self) -> None:
-        """By itself this explains no duplicate: a worker must retry the write, not the POST."""
         self.database_lost_at = time.time()
         self.server.crash()
         time.sleep(1)
         self.server.start()
         self.database_back_at = time.time()
+        self.faults.append(Fault(DATABASE_CRASH, self.database_lost_at, self.database_back_at))
 
     def drop_receiver(self) -> None:
         began = time.time()
         self.receivers["session"].down()
         time.sleep(0.5)
         self.receivers["session"].up()
-        self.faults.append(Fault("receiver outage", began, time.time()))
+        self.faults.append(Fault("receiver outage", began, time.time(), receiver="session"))
