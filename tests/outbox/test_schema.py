@@ -24,9 +24,11 @@ def definitions(connection):
     if connection.dialect.name == "sqlite":
         sql = "SELECT sql FROM sqlite_master WHERE name LIKE 'webhookd%' AND tbl_name != 'webhookd_version'"
     else:
-        sql = """SELECT indexdef FROM pg_indexes WHERE tablename LIKE 'webhookd%%' AND tablename != 'webhookd_version'
+        sql = """SELECT indexdef FROM pg_indexes WHERE tablename LIKE 'webhookd%%'
+                AND tablename != 'webhookd_version'
             UNION SELECT concat_ws(' ', table_name, ordinal_position, column_name, data_type, column_default)
-            FROM information_schema.columns WHERE table_name LIKE 'webhookd%%' AND table_name != 'webhookd_version'"""
+            FROM information_schema.columns WHERE table_name LIKE 'webhookd%%'
+                AND table_name != 'webhookd_version'"""
     return {" ".join(text.split()) for text in connection.exec_driver_sql(sql).scalars()}
 
 

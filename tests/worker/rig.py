@@ -35,11 +35,11 @@ class Rig:
             self.instance = Instance.open(self.project.config_path, self.clock)
         self.instance.refresh()
 
-    def emit(self, count=1, *, name="ping", session="s", first=0, **extra):
+    def emit(self, count=1, *, name="ping", session="s", first=0, event_id=None, **extra):
         """Accept events whose `extra.n` counts up from `first`."""
+        common = {"hook_event_name": name, "session_id": session, "event_id": event_id}
         events = [
-            to_event({"hook_event_name": name, "session_id": session, "extra": {"n": n, **extra}}, via="api")
-            for n in range(first, first + count)
+            to_event(common | {"extra": {"n": n, **extra}}, via="api") for n in range(first, first + count)
         ]
         return self.instance.accept(events)
 

@@ -37,7 +37,7 @@ CASES = {
     "endless-header": (repeats(OK + b"X: ", b"x" * 4096), "error", "headers run past 64 KiB"),
     "endless-headers": (repeats(OK, b"X: y\r\n" * 500), "error", "headers run past 64 KiB"),
     "endless-continues": (repeats(b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 99), "error", "past 64 KiB"),
-    "upgrades": (says(b"HTTP/1.1 101 Up\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n"), "error", "not valid"),
+    "upgrades": (says(b"HTTP/1.1 101 Up\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n"), "error", "switches"),
     "redirects": (Reply(302, headers={"Location": "/x"}), "rejected", "redirects are not followed"),
     "drips-body": (repeats(OK + b"Content-Length: 9999\r\n\r\n", b"x", 0.05), "delivered", None),
     "endless-body": (repeats(OK + b"\r\n", b"x" * 4096), "delivered", None),

@@ -61,9 +61,11 @@ def test_a_503_for_one_delivery_lets_its_successors_go_while_others_succeed(rig,
     rig.wait_for_attempts(1, place=2)
     rig.advance(600)
     rig.wait_for_attempts(2)
+    rig.emit(session="other", first=3)
+    rig.wait_for_attempts(1, place=3)
     rig.advance(60)
 
-    assert numbers(receiver.wait_for(2, accepted=True)) == [2, 1]
+    assert numbers(receiver.wait_for(3, accepted=True)) == [2, 3, 1]
 
 
 def test_the_breaker_sends_one_probe_at_a_time_in_turns_then_releases_the_backlog(each_rig, make_receiver):

@@ -18,6 +18,8 @@ class Connection(asyncio.Protocol):
         self.closed = False
         self.idle_since = 0.0
         self._parser = httptools.HttpResponseParser(self)
+        # Receivers made of `nc` and `echo` end their lines with a bare newline.
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
         self._waiter: asyncio.Future[None] | None = None
         self._loop = asyncio.get_running_loop()
         self._reset()
@@ -59,7 +61,9 @@ class Connection(asyncio.Protocol):
         self.received += len(data)
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+        except httptools.HttpParserUpgrade:
+            return self._give_up(httpx.RemoteProtocolError("it switches to another protocol"))
+        except httptools.HttpParserError as error:
             return self._give_up(httpx.RemoteProtocolError(str(error)))
         if not self.status and self.received > MOST_READ:
             self._give_up(httpx.RemoteProtocolError("its headers run past 64 KiB"))

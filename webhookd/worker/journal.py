@@ -12,7 +12,7 @@ log = logging.getLogger("webhookd")
 
 _QUIET = 60.0  # what repeats within this many seconds is summed up afterwards
 _LINES = {
-    "failing": (logging.WARNING, "is failing, and will be retried"),
+    "failing": (logging.WARNING, "is failing"),
     "endpoint_down": (logging.ERROR, "is down, and its backlog is kept"),
     "endpoint_up": (logging.INFO, "is up"),
     "paused": (logging.ERROR, "is paused until `webhookd resume`"),

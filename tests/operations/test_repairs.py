@@ -1,0 +1,116 @@
+import threading
+
+import pytest
+
+from tests.support.receiver import Reply
+from tests.support.waiting import eventually
+from tests.worker.rig import numbers
+from webhookd.errors import NotFoundError, UsageError
+from webhookd.operations import repairs
+from webhookd.operations.log import Filter
+
+
+def replay(rig, *, to=None, new_id=False, **wanted):
+    selection = repairs.to_replay(rig.instance, Filter(**wanted), to=to)
+    return repairs.replay(rig.instance, selection, to=to, new_id=new_id)
+
+
+def cancel(rig, **wanted):
+    return repairs.cancel(rig.instance, repairs.to_cancel(rig.instance, Filter(**wanted)))
+
+
+def test_replay_sends_what_failed_again_under_the_same_id(each_rig, receiver):
+    receiver.script(200, 400, 400)
+    each_rig.configure({"url": receiver.url})
+    each_rig.emit(3)
+    each_rig.drain()
+    ids = replay(each_rig)
+    each_rig.drain()
+
+    assert numbers(receiver.requests) == [0, 1, 2, 1, 2]
+    assert ids == [request.json["delivery_id"] for request in receiver.requests[3:]]
+    assert [attempt.status for attempt in each_rig.attempts(1)] == [400, 200]
+
+
+def test_replay_with_a_new_id_leaves_the_old_log_as_it_was(each_rig, receiver):
+    each_rig.configure({"url": receiver.url})
+    each_rig.emit()
+    each_rig.drain()
+    [old] = each_rig.deliveries()
+    [new] = replay(each_rig, ids=(old.id[:8],), new_id=True)
+    each_rig.drain()
+
+    assert [request.json["delivery_id"] for request in receiver.requests] == [old.id, new]
+    assert each_rig.deliveries()[0] == old
+
+
+def test_the_backlog_of_a_removed_endpoint_is_held_shown_and_moved_in_order(each_rig, receiver):
+    each_rig.configure({"name": "old", "url": receiver.url})
+    each_rig.emit(600)
+    each_rig.configure({"name": "new", "url": receiver.url, "events": ["other"]})
+    each_rig.drain()
+    assert receiver.requests == []
+    assert "webhookd replay --endpoint old --state pending --to" in each_rig.deliveries()[0].held
+
+    assert len(replay(each_rig, endpoint="old", to="new")) == 600
+    each_rig.drain()
+    assert numbers(receiver.requests) == list(range(600))
+
+
+def test_replay_beats_expires_after(each_rig, receiver):
+    each_rig.configure({"url": receiver.url, "expires_after": "1m"})
+    each_rig.emit()
+    each_rig.advance(120)
+    each_rig.drain()
+    replay(each_rig)
+    each_rig.drain()
+
+    assert each_rig.states() == ["delivered"]
+
+
+def test_cancelling_a_failing_delivery_frees_its_successors(each_rig, receiver):
+    receiver.script(500)
+    each_rig.configure({"url": receiver.url, "retry": {"first_delay": "1h"}})
+    each_rig.emit(3)
+    each_rig.start()
+
+    assert cancel(each_rig, ids=(each_rig.wait_for_attempts(1).id,)) == 1
+    assert numbers(receiver.wait_for(2, accepted=True)) == [1, 2]
+
+
+@pytest.mark.parametrize(("status", "state"), [(200, "delivered"), (500, "cancelled")])
+def test_cancelling_one_in_flight_reports_what_really_happened(each_rig, receiver, status, state):
+    answer = threading.Event()
+    receiver.script(Reply(status, after=answer))
+    each_rig.configure({"url": receiver.url, "timeout": 60})
+    each_rig.emit()
+    each_rig.start()
+    receiver.wait_for(1)
+    cancel(each_rig)
+    answer.set()
+
+    eventually(lambda: each_rig.states() == [state])
+
+
+def test_a_pause_holds_the_backlog_through_config_edits_until_resume(each_rig, receiver):
+    each_rig.configure({"url": receiver.url})
+    each_rig.drain()
+    repairs.pause(each_rig.instance, "ci")
+    each_rig.emit(3)
+    each_rig.configure({"url": receiver.url, "timeout": 5})
+    each_rig.drain()
+    assert receiver.requests == []
+
+    each_rig.start()
+    repairs.resume(each_rig.instance, "ci")
+    assert numbers(receiver.wait_for(3)) == [0, 1, 2]
+
+
+def test_mistakes_are_named(rig, receiver):
+    rig.configure({"name": "dashboard", "url": receiver.url})
+    with pytest.raises(NotFoundError, match='did you mean "dashboard"'):
+        repairs.pause(rig.instance, "dashbord")
+    with pytest.raises(NotFoundError, match="no delivery has the id abcd"):
+        replay(rig, ids=("abcd",))
+    with pytest.raises(UsageError, match="only pending"):
+        cancel(rig, state="failed")

@@ -1,0 +1,121 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.waiting import eventually
+from webhookd.errors import EventError, OutboxFullError
+from webhookd.operations import repairs
+from webhookd.operations.log import Filter, skipped
+from webhookd.operations.status import status
+
+DAY = 86400
+MIB = 1024 * 1024
+TEXT = "x" * 20_000
+
+
+def fill(rig, **event):
+    with pytest.raises(OutboxFullError, match="max_size"):
+        for _ in range(200):
+            rig.emit(text=TEXT, **event)
+
+
+def test_finished_history_makes_way_for_new_events(each_rig, receiver):
+    each_rig.configure({"url": receiver.url}, max_size="1MiB")
+    for part in range(5):
+        each_rig.emit(30, text=TEXT, first=30 * part)
+        each_rig.drain()
+
+    assert len(receiver.accepted) == 150
+    assert 30 <= len(each_rig.deliveries()) < 50
+    assert each_rig.deliveries()[-1].id == receiver.accepted[-1].json["delivery_id"]
+
+
+def test_the_largest_backlog_stops_collecting_first_and_nothing_pending_is_dropped(each_rig, receiver):
+    each_rig.configure(
+        {"name": "dead", "url": receiver.url, "secret_env": "UNSET", "events": ["big", "both"]},
+        {"name": "live", "url": receiver.url, "events": ["both"]},
+        max_size="1MiB",
+    )
+    fill(each_rig, name="big")
+    kept = [delivery.id for delivery in each_rig.deliveries()]
+    [receipt] = each_rig.emit(name="both")
+    each_rig.drain()
+
+    assert list(receipt.deliveries) == ["live"]
+    assert len(receiver.accepted) == 1
+    assert [delivery.id for delivery in each_rig.deliveries(state="pending")] == kept
+    assert "largest backlog" in skipped(each_rig.instance, Filter(endpoint="dead"), 1)[0].reason
+    assert any('"dead": not collecting' in finding.message for finding in status(each_rig.instance).findings)
+
+
+def test_a_refused_event_can_be_sent_again_under_its_id_once_there_is_room(each_rig, receiver):
+    each_rig.configure({"url": receiver.url}, max_size="1MiB")
+    fill(each_rig)
+    with pytest.raises(OutboxFullError):
+        each_rig.emit(event_id="key")
+    repairs.cancel(each_rig.instance, repairs.to_cancel(each_rig.instance, Filter()))
+
+    assert each_rig.emit(event_id="key")[0].deliveries
+
+
+def test_a_batch_larger_than_the_outbox_is_refused_and_costs_no_history(each_rig, receiver):
+    each_rig.configure({"url": receiver.url}, max_size="1MiB")
+    each_rig.emit()
+    each_rig.drain()
+    with pytest.raises(EventError, match="more than the whole outbox holds"):
+        each_rig.emit(60, text=TEXT)
+
+    assert each_rig.states() == ["delivered"]
+
+
+def test_a_worker_prunes_each_state_after_its_own_retention(each_rig, receiver):
+    receiver.script(400)
+    each_rig.configure({"url": receiver.url}, {"name": "held", "url": receiver.url, "secret_env": "UNSET"})
+    each_rig.emit(2)
+    each_rig.drain()
+    each_rig.start()
+
+    each_rig.advance(8 * DAY)
+    eventually(lambda: each_rig.states() == ["failed", "pending", "pending"])
+    each_rig.advance(23 * DAY)
+    eventually(lambda: each_rig.states() == ["expired", "expired"])
+    assert each_rig.deliveries()[0].detail == "held for longer than 30d"
+
+
+def test_an_id_is_remembered_for_a_week_whatever_the_retention(each_rig, receiver):
+    each_rig.configure({"url": receiver.url}, retention={"delivered": "1s"})
+    each_rig.emit(event_id="key")
+    each_rig.drain()
+    each_rig.advance(6 * DAY)
+    assert repairs.prune(each_rig.instance) == 1
+
+    assert each_rig.emit(event_id="key")[0].duplicate
+    each_rig.advance(2 * DAY)
+    assert not each_rig.emit(event_id="key")[0].duplicate
+
+
+def test_only_the_last_thousand_skips_are_kept(each_rig, receiver):
+    each_rig.configure({"url": receiver.url, "events": ["other"]})
+    each_rig.emit(700)
+    each_rig.emit(700, name="later")
+
+    events = [skip.event for skip in skipped(each_rig.instance, Filter(), 5000)]
+    assert events == ["later"] * 700 + ["ping"] * 300
+
+
+def test_sqlite_gives_space_back(rig, receiver):
+    def on_disk():
+        return sum(
+            path.stat().st_size for path in Path(rig.instance.database.address).parent.glob("outbox.db*")
+        )
+
+    rig.configure({"url": receiver.url}, redact=False)
+    rig.emit(30, text=os.urandom(MIB // 2).hex())
+    repairs.cancel(rig.instance, repairs.to_cancel(rig.instance, Filter()))
+    assert on_disk() > 30 * MIB
+
+    rig.advance(31 * DAY)
+    assert (repairs.count_prunable(rig.instance), repairs.prune(rig.instance)) == (30, 30)
+    assert Path(rig.instance.database.address).stat().st_size < MIB
+    assert on_disk() < 17 * MIB  # the write-ahead log keeps up to 16
