@@ -25,7 +25,7 @@ from webhookd.outcome import Outcome, Result
 from webhookd.policy import Moment
 
 CONCURRENCY, TIMEOUT, ORDER_TIMEOUT, MAX_ATTEMPTS = 2, 10, 300, 4
-RESULTS = [Result.DELIVERED] * 4 + [result for result in Result if result is not Result.UNKNOWN]
+RESULTS = [Result.ERROR, Result.DELIVERED] * 2 + [result for result in Result if result is not Result.UNKNOWN]
 WORKERS = st.integers(0, 1)
 PICKS = st.integers(0, 50)
 
@@ -178,6 +178,21 @@ class Queue(RuleBasedStateMachine):
         if record:
             self.claim(index, 2, 2)
 
+    @precondition(lambda self: self.workers[0].leases)
+    @rule(result=st.sampled_from(RESULTS))
+    def stall_past_the_lease(self, result):
+        self.send(0, result, record=False)
+        self.wait(30)
+        self.claim(1, 2, 2)
+        self.claim(0, 2, 2)
+
+    @precondition(lambda self: any(worker.leases for worker in self.workers))
+    @rule(results=st.lists(st.sampled_from(RESULTS), min_size=3, max_size=6))
+    def work_steadily(self, results):
+        for pick, result in enumerate(results):
+            if any(worker.leases for worker in self.workers):
+                self.send(pick, result, record=True)
+
     @rule(index=WORKERS)
     def crash(self, index):
         self.workers[index] = Worker(next(self.ids))
@@ -255,5 +270,5 @@ def test_the_queue_keeps_its_promises(project, database_url):
     entry = {"name": "ci", "url": "http://127.0.0.1/", "events": "*", "retry": {"max_attempts": MAX_ATTEMPTS}}
     with Instance.open(project.configure(entry | limits, database=database_url)) as instance:
         run_state_machine_as_test(
-            lambda: Queue(instance), settings=settings(max_examples=30, stateful_step_count=40)
+            lambda: Queue(instance), settings=settings(max_examples=30, stateful_step_count=30)
         )
