@@ -5,9 +5,9 @@ import hashlib
 import hmac
 import json
 import socket
-import threading
 import time
 import uuid
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
@@ -58,17 +58,21 @@ class Client(httpx.Client):
 
 @contextmanager
 def in_thread(project):
-    with Instance.open(project.config_path, clock=Clock()) as instance, asyncio.Runner() as runner:
-        service, loop = Service(instance, "127.0.0.1", 0), runner.get_loop()
-        thread = threading.Thread(target=loop.run_until_complete, args=(service.run(),))
-        thread.start()
+    with Instance.open(project.config_path, clock=Clock()) as instance, ThreadPoolExecutor(1) as thread:
+        service, done = Service(instance, "127.0.0.1", 0), Future()
+
+        async def run():
+            asyncio.wrap_future(done).add_done_callback(lambda _: service.stop(1))
+            await service.run()
+
+        running = thread.submit(asyncio.run, run())
         try:
             with Client(service.url, instance) as client:
-                eventually(lambda: client.get("/readyz").is_success)
+                eventually(lambda: client.read("/v1/status")["workers"])
                 yield client
         finally:
-            loop.call_soon_threadsafe(service.stop)
-            thread.join()
+            done.set_result(None)
+            running.result()
 
 
 def routes():

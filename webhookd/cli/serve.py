@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhookd.cli.logs import LogFormat, LogFormatOption, start_logging
-from webhookd.cli.loop import run_loop
+from webhookd.cli.loop import run_loop, stop_on_signals
 from webhookd.cli.options import ConfigOption, ProfileOption, open_instance
 from webhookd.config.settings import parse_listen
 from webhookd.errors import UsageError
@@ -39,10 +39,5 @@ def serve(
 
 
 async def _run(service: "Service") -> None:
-    import asyncio
-    import signal
-
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, service.stop)
+    stop_on_signals(service.stop)
     await service.run()

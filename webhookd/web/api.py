@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
 
 from webhookd.errors import NotFoundError, UsageError
 from webhookd.instance import Instance
@@ -16,6 +17,16 @@ router = APIRouter(prefix="/v1", generate_unique_id_function=lambda route: route
 
 class Endpoints(msgspec.Struct):
     endpoints: list[status.EndpointStatus]
+
+
+class Search(BaseModel, extra="forbid"):
+    endpoint: str | None = None
+    state: log.State | None = None
+    event: str | None = None
+    session: str | None = None
+    since: str | None = Field(None, description="A duration such as 2h, or an ISO 8601 time.")
+    limit: int = Field(50, ge=1, le=1000)
+    cursor: int | None = Field(None, ge=0, le=LAST_CURSOR, description="A `next_cursor`.")
 
 
 class Page(msgspec.Struct):
@@ -90,19 +101,10 @@ def resume_endpoint(instance: Served, name: str) -> Response:
 
 
 @router.get("/deliveries", **described(Page))
-def list_deliveries(
-    instance: Served,
-    endpoint: str | None = None,
-    state: log.State | None = None,
-    event: str | None = None,
-    session: str | None = None,
-    since: Annotated[str | None, Query(description="A duration such as 2h, or an ISO 8601 time.")] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    cursor: Annotated[int | None, Query(ge=0, le=LAST_CURSOR, description="A `next_cursor`.")] = None,
-) -> Response:
+def list_deliveries(instance: Served, search: Annotated[Search, Query()]) -> Response:
     """Search the log, newest first."""
-    filters = Filters(endpoint=endpoint, state=state, event=event, session=session, since=since)
-    return as_json(page_of(instance, filters, limit, cursor))
+    filters = Filters(**search.model_dump(exclude={"limit", "cursor"}))
+    return as_json(page_of(instance, filters, search.limit, search.cursor))
 
 
 @router.get("/deliveries/{id}", **described(log.Details))
@@ -151,7 +153,7 @@ def endpoint_status(instance: Instance, name: str) -> status.EndpointStatus:
 
 
 def narrowed(instance: Instance, filters: Filters) -> log.Filter:
-    """An empty list of ids, or a body that got lost, must not mean everything."""
+    """A body that got lost must not mean everything."""
     if (wanted := filters.resolve(instance)) == log.Filter():
         raise UsageError("say which deliveries: give ids, endpoint, state, event, session or since")
     return wanted

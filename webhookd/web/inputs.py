@@ -23,7 +23,7 @@ LAST_CURSOR = 2**53  # what every JSON reader can hold
 class Filters(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """Which deliveries. Every key that is given must match."""
 
-    ids: Annotated[tuple[str, ...], msgspec.Meta(max_length=1000)] = ()
+    ids: Annotated[tuple[str, ...], msgspec.Meta(max_length=1000)] | None = None
     endpoint: str | None = None
     state: State | None = None
     event: str | None = None
@@ -31,8 +31,10 @@ class Filters(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     since: str | None = None
 
     def resolve(self, instance: Instance) -> Filter:
+        if self.ids == ():
+            raise UsageError("ids is empty; leave it out to choose by the other keys alone")
         return Filter(
-            ids=self.ids,
+            ids=self.ids or (),
             endpoint=self.endpoint,
             state=self.state,
             event=self.event,

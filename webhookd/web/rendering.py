@@ -24,6 +24,7 @@ _TONES = {
     **dict.fromkeys(("failed", "expired", "down", "misconfigured", "removed", "error"), "bad"),
 }
 _ABOUT_ENDPOINT = re.compile(r'endpoint "(.+?)": (.*)', re.DOTALL)
+_COMMAND_ADVICE = re.compile(r"; [a-z ]+ `webhookd (?:deliveries|replay|resume) .*`$")
 
 
 def render(request: Request, template: str, **values: Any) -> HTMLResponse:
@@ -85,5 +86,6 @@ _templates.filters.update(
     size=show_size,
     span=span,
     subject=_subject,
+    without_command=lambda text: _COMMAND_ADVICE.sub("", text),  # where a button does the same
     tone=lambda word: _TONES.get(word, "idle"),
 )

@@ -7,7 +7,6 @@ from fastapi import APIRouter
 from fastapi.openapi.utils import get_openapi
 
 from webhookd import __version__
-from webhookd.event import MAX_HOPS
 from webhookd.web import intake
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -78,16 +77,12 @@ def _json(shape: type) -> dict[str, Any]:
 def _post_events() -> dict[str, Any]:
     event = {"$ref": _REFERENCE.format(name="Event")}
     events = {"type": "array", "items": event, "maxItems": intake.MOST_EVENTS}
-    hops = {"type": "integer", "minimum": 0, "maximum": MAX_HOPS}
     return {
         "operationId": "post_events",
         "summary": "Post Events",
         "description": "Accept one event, an array or JSON Lines, all or nothing.",
         "security": [{"token": []}, {"signature": []}],
-        "parameters": [
-            {"name": "source", "in": "query", "schema": {"type": "string"}},
-            {"name": "X-Webhookd-Hops", "in": "header", "schema": hops},
-        ],
+        "parameters": [{"name": "source", "in": "query", "schema": {"type": "string"}}],
         "requestBody": {
             "required": True,
             "content": {"application/json": {"schema": {"anyOf": [event, events]}}},

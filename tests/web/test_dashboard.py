@@ -1,0 +1,187 @@
+"""The dashboard in a real browser."""
+
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.receiver import Reply
+from tests.web.served import GUARDED, TOKEN, entry
+
+MARKUP = "</pre></title>\"'><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}"
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page(browser):
+    """A test fails on a script error, a dialog, a breach of the policy, or a request to elsewhere."""
+    context, trouble = browser.new_context(), []
+    page = context.new_page()
+    page.on("pageerror", trouble.append)
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+    page.on("console", lambda message: "Content Security" in message.text and trouble.append(message.text))
+    page.on("request", lambda request: "//127.0.0.1:" in request.url or trouble.append(request.url))
+    yield page
+    context.close()
+    assert trouble == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name).first.click()
+
+
+def test_a_person_logs_in_finds_a_failure_reads_why_replays_it_and_sees_it_delivered(page, guarded, receiver):
+    receiver.script(200, Reply(422, {"error": "no such branch"}))
+    guarded.emit("fine", session_id="s")
+    id = guarded.emit("deploy", session_id="s")["ci"]
+    guarded.wait_for(1, state="failed")
+
+    page.goto(guarded.url)
+    page.get_by_label("Token").fill("a guess")
+    press(page, "Log in")
+    expect(page.get_by_role("alert")).to_have_text("That is not the token.")
+    page.get_by_label("Token").fill(TOKEN)
+    press(page, "Log in")
+    expect(page.locator("h1")).to_have_text("Needs attention")
+    follow(page, "See why")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    follow(page, "deploy")
+    expect(page.locator("#attempts")).to_contain_text("HTTP 422")
+    expect(page.get_by_label("Response 1")).to_contain_text("no such branch")
+
+    press(page, "Replay")
+    expect(page.locator("#summary .badge")).to_have_text("Delivered")
+    expect(page.locator("#attempts h3").first).to_have_text("HTTP 200 OK")
+    assert receiver.accepted[-1].json["delivery_id"] == id
+    follow(page, "Overview")
+    expect(page.locator("h1")).to_have_text("All is well")
+    press(page, "Log out")
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert page.goto(guarded.url).status == 401
+
+
+def test_markup_shows_as_text_on_every_page_and_fits_a_phone(page, serve, make_receiver):
+    hostile = make_receiver(Reply(400, MARKUP, {"Content-Type": "text/html"}))
+    client = serve(
+        entry(hostile.url, MARKUP), entry(hostile.url, "other", events=[MARKUP], when={"cwd": "x"})
+    )
+    page.set_viewport_size({"width": 340, "height": 700})
+
+    def shows_text(times):
+        page.wait_for_load_state()
+        assert page.locator("main").text_content().count(MARKUP) >= times
+        assert page.locator("main img, main script").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+    page.goto(client.url)
+    shows_text(1)
+    client.emit(MARKUP, session_id=MARKUP, source=MARKUP, extra={"x": "<b>bold</b>"})
+    expect(page.locator(".deliveries .badge")).to_have_text("Failed")  # so the live update is tried too
+    shows_text(4)
+    page.locator(".deliveries a").click()
+    expect(page.get_by_label("Response 1")).to_have_text(MARKUP)
+    expect(page.get_by_label("Request body")).to_contain_text("<b>bold</b>")
+    shows_text(5)
+    page.locator(".facts a").first.click()
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    press(page, "Send test")
+    expect(page.get_by_label("Response 1")).to_have_text(MARKUP)
+    shows_text(2)
+    for path in ("/skipped", "/deliveries", "/confirm", "/endpoint"):
+        query = {
+            "endpoint": MARKUP,
+            "event": MARKUP,
+            "state": "failed",
+            "action": "replay",
+            "name": MARKUP + "!",
+        }
+        page.goto(str(client.build_request("GET", path, params=query).url))
+        shows_text(1)
+
+
+def test_the_first_page_says_what_to_do_and_what_it_says_works(page, project, serve, receiver):
+    client = serve()
+    page.goto(client.url)
+    config, command, _ = page.locator(".steps pre").all_text_contents()
+    project.write("webhookd.yaml", config.replace("http://127.0.0.1:8656/", receiver.url))
+    expect(page.locator(".steps .done")).to_be_visible()
+    subprocess.run(command, shell=True, check=True, capture_output=True)
+    expect(page.locator("h1")).to_have_text("All is well")
+    expect(page.get_by_role("img", name="1 delivered")).to_have_count(2)
+
+
+def test_the_list_is_live_filters_and_pages(page, serve, receiver):
+    client = serve(entry(receiver.url))
+    page.goto(f"{client.url}/deliveries")
+    expect(page.get_by_text("No deliveries yet")).to_be_visible()
+    page.get_by_label("Event").fill("rare")
+    id = client.emit("rare")["ci"]
+    client.post("/v1/events", json=[{"hook_event_name": "common"}] * 51)
+    expect(page.locator("tbody tr")).to_have_count(50)
+    expect(page.get_by_label("Event")).to_have_value("rare")
+    press(page, "Filter")
+    expect(page.locator("tbody .lead")).to_have_text(["rare"])
+    follow(page, "Deliveries")
+    follow(page, "Older")
+    expect(page.locator("tbody .lead")).to_have_text(["common", "rare"])
+    page.wait_for_load_state()
+    page.keyboard.press("/")
+    page.keyboard.type(f"{id}\n")
+    expect(page.locator("h1")).to_have_text("rare")
+
+
+def test_a_backlog_is_paused_cancelled_moved_and_resumed_with_buttons(page, serve, receiver, make_receiver):
+    spare = make_receiver()
+    client = serve(entry(receiver.url), entry(spare.url, "spare", events=["other"]))
+    page.goto(f"{client.url}/endpoint?name=ci")
+    press(page, "Pause")
+    expect(page.locator("#endpoint .badge")).to_have_text("Paused")
+    ids = [client.emit(name)["ci"] for name in "abbcd"]
+
+    page.goto(f"{client.url}/deliveries/{ids[0]}")
+    press(page, "Cancel")
+    expect(page.locator("#summary .badge")).to_have_text("Cancelled")
+    page.goto(f"{client.url}/deliveries?state=pending&event=b")
+    follow(page, "Cancel all")
+    expect(page.locator("h1")).to_have_text("Cancel 2 deliveries?")
+    press(page, "Cancel them")
+    expect(page.get_by_role("status")).to_have_text("2 deliveries cancelled.")
+    page.goto(f"{client.url}/deliveries?state=pending&event=c")
+    follow(page, "Retry or move all")
+    page.get_by_label("Send to").select_option("spare")
+    press(page, "Send it")
+    expect(page.locator("tbody .badge")).to_have_text("Delivered")
+    page.goto(f"{client.url}/endpoint?name=ci")
+    press(page, "Resume")
+    client.wait_for(2, state="delivered")
+    assert [r.json["delivery_id"] for r in spare.requests + receiver.requests] == ids[3:]
+
+
+def test_a_retry_shows_its_next_try_and_can_be_hurried_by_keyboard(page, serve, receiver):
+    client = serve(entry(receiver.url, retry={"first_delay": "1h"}, order_timeout="1d"), **GUARDED)
+    receiver.script(500)
+    id = client.emit()["ci"]
+    receiver.wait_for(1)
+    page.goto(f"{client.url}/deliveries/{id}")
+    expect(page.get_by_label("Token")).to_be_focused()
+    page.keyboard.type(f"{TOKEN}\n")
+    expect(page.locator(".note")).to_contain_text("Next try in")
+    for key in ("Tab", "Enter", "Tab"):  # by way of "Skip to content"
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", name="Try now")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("#summary .badge")).to_have_text("Delivered")
+
+
+def test_a_page_follows_the_colour_scheme_and_admits_when_it_is_stale(page, serve):
+    page.goto(serve().url)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 246, 243)")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(18, 20, 23)")
+    page.context.set_offline(True)
+    expect(page.locator("#live")).to_have_text("Offline")
