@@ -1,5 +1,6 @@
 import pytest
 
+from tests.worker.rig import Rig
 from webhookd.config import load_config
 from webhookd.wire import Redactor, refine
 
@@ -37,3 +38,9 @@ def problem(configure):
 @pytest.fixture
 def redactor(configure):
     return Redactor(configure())
+
+
+@pytest.fixture
+def rig(project):
+    with Rig(project, source="laptop") as rig:
+        yield rig

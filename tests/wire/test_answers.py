@@ -21,7 +21,7 @@ def read(out, status, body=b"", headers=None, *, uncertain=False, last_status=No
     ("result", "statuses"),
     [
         ("delivered", [200, 201, 202, 204, 299]),
-        ("down", [429]),
+        ("down", [407, 429]),
         ("unavailable", [502, 503, 504]),
         ("error", [401, 403, 404, 408, 425, 500, 501, 599]),
         ("gone", [410]),

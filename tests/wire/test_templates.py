@@ -64,6 +64,16 @@ def test_a_template_sees_only_what_omit_leaves(templated):
     assert body_for(out, event(extra={"private": 1, "public": 2})) == {"public": 2}
 
 
+@pytest.mark.parametrize(("value", "text"), [(None, ""), (12, "12"), ({"a": True}, '{"a": true}')])
+def test_a_text_filter_takes_any_value(templated, value, text):
+    out = templated("[{{ extra.v | truncate(20) }}, {{ extra.v | upper }}, {{ extra.v | replace('x', '') }}]")
+    assert body_for(out, event(extra={"v": value})) == [text, text.upper(), text]
+
+
+def test_a_time_can_be_written_in_milliseconds(templated):
+    assert body_for(templated("{{ occurred_at | epoch_ms }}"), event()) == 1767268800250
+
+
 def test_a_form_is_percent_encoded_once(templated):
     out = templated("a={{ extra.a }}&b={{ extra.a | urlencode }}\n", "application/x-www-form-urlencoded")
     request = request_for(out, event(extra={"a": "x&ref=evil é"}))
@@ -106,7 +116,7 @@ def test_a_bad_template_holds_the_entry(problem, template, complaint):
         ("{{ extra.clear() }}", "sandbox forbids"),
         ("{{ 'x' * 10000000000 }}", "sandbox forbids"),
         ("{{ 9 ** 999999999 }}", "OverflowError"),
-        ("{{ extra.a + 1 }}", "TypeError"),
+        ("[\n{{ extra.a + 1 }}]", "line 2, failed on this event with TypeError"),
         ("text: {{ extra.a }}", "did not write JSON"),
     ],
 )

@@ -15,12 +15,14 @@ _RETRIED = frozenset({Result.DOWN, Result.UNAVAILABLE, Result.ERROR})
 _RESULTS = {
     **dict.fromkeys((401, 403, 404, 408, 425), Result.ERROR),  # often mended on the receiver's side
     **dict.fromkeys((502, 503, 504), Result.UNAVAILABLE),
+    407: Result.DOWN,  # from a proxy, so the receiver was never reached
     410: Result.GONE,
     429: Result.DOWN,
 }
 _HINTS = {
     401: "check the secret or token",
     404: "check the URL",
+    407: "check the proxy's user and password",
     410: "the receiver wants no more",
     413: "set max_body, then replay",
 }

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
+from functools import wraps
+from traceback import extract_tb
 from typing import Any
 
 import jinja2
@@ -13,6 +15,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from webhookd import jsontext
+from webhookd.clock import parse_iso
 from webhookd.errors import EntryError, RenderError
 from webhookd.wire import escaping
 from webhookd.wire.body import KEYS, Body
@@ -36,6 +39,7 @@ _NEEDLESS: dict[Escape, tuple[str, ...]] = {
     escaping.form: ("urlencode",),
     escaping.xml: ("e", "escape", "forceescape"),
 }
+_TEXT_FILTERS = ("truncate", "trim", "upper", "lower", "title", "capitalize", "replace", "indent", "string")
 
 
 class _Json(str):
@@ -101,7 +105,9 @@ def json_template(source: str) -> Callable[[Body], str]:
 
 def _compile(source: str, needless: Iterable[str]) -> jinja2.Template:
     sandbox = _Sandbox(undefined=jinja2.ChainableUndefined, finalize=_hole, optimized=False)
-    sandbox.filters |= {"tojson": _to_json} | dict.fromkeys(needless, lambda value: value)
+    sandbox.filters |= {"tojson": _to_json, "epoch_ms": lambda time: round(parse_iso(time) * 1000)}
+    sandbox.filters |= {name: _given_text(sandbox.filters[name]) for name in _TEXT_FILTERS}
+    sandbox.filters |= dict.fromkeys(needless, lambda value: value)
     del sandbox.filters["safe"], sandbox.globals["lipsum"]
     try:
         tree = sandbox.parse(source)
@@ -119,6 +125,17 @@ def _compile(source: str, needless: Iterable[str]) -> jinja2.Template:
         meant = [*get_close_matches(name, KEYS, 1, 0.75), f"extra.{name}"][0]
         raise EntryError("template", f'template: the body has no key "{name}"; did you mean {meant}?')
     return template
+
+
+def _given_text(apply: Callable[..., Any]) -> Callable[..., Any]:
+    """Any value of an event may be null or an object, on which Jinja's filter would fail or write `None`."""
+    at = 1 if hasattr(apply, "jinja_pass_arg") else 0
+
+    @wraps(apply)
+    def coerced(*arguments: Any, **keys: Any) -> Any:
+        return apply(*arguments[:at], as_text(_plain(arguments[at])), *arguments[at + 1 :], **keys)
+
+    return coerced
 
 
 @jinja2.pass_context  # keeps Jinja from folding a constant into the template's text
@@ -156,7 +173,9 @@ def _joined(pieces: Iterable[str]) -> str:
         raise RenderError("the template did something that its sandbox forbids") from None
     except Exception as error:
         # A template can raise anything, and the error's own text may quote the event.
-        raise RenderError(f"the template failed on this event with {type(error).__name__}") from None
+        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == "<template>"]
+        where = f", line {lines[-1]}," if lines else ""
+        raise RenderError(f"the template{where} failed on this event with {type(error).__name__}") from None
     if length > _LONGEST_OUTPUT:
         raise RenderError(f"the template wrote more than {_LONGEST_OUTPUT:,} characters")
     return "".join(output)
