@@ -32,12 +32,12 @@ def test_wait_exits_1_for_a_refusal_a_timeout_or_no_match(cli, project, ci, rece
     assert "no endpoint subscribes" in done.stdout and "did you mean" in done.stderr
 
 
-def test_the_same_id_twice_makes_one_delivery(project, ci, receiver, database_url):
+def test_the_same_id_twice_makes_one_delivery(project, cli, ci, receiver, database_url):
     project.configure(ci, database=database_url)
     racing = [project.start("emit", "deploy", "--id", "k1") for _ in range(2)]
     assert [process.wait(60) for process in racing] == [0, 0]
     assert sorted("accepted before" in process.output for process in racing) == [False, True]
-    project.run("emit", "deploy", "--id", "k1", "--wait")
+    cli("emit", "deploy", "--id", "k1", "--wait")
     assert len(receiver.requests) == 1
 
 
@@ -115,13 +115,16 @@ def test_bad_input_on_stdin_gives_one_line_and_no_traceback(project, ci):
         (["a", "--data", "{a: 1}"], "--data is not valid JSON"),
         (["a", "--data", "[1]"], "--data must be a JSON object"),
         (["a", "--data", "[" * 9999], "nested more than"),
+        (['{"hook_event_name": "a"}'], "EVENT is a name"),
+        (["events.jsonl"], "whole events with --file"),
         (["a", "--file", "x"], "from the file"),
         (["--file", "absent.jsonl"], "cannot read absent.jsonl"),
         (["--file", "."], "cannot read ."),
         (["a", "--timeout", "soon"], "--timeout must be a duration"),
     ],
 )
-def test_bad_usage_exits_2(cli, ci, arguments, cause):
+def test_bad_usage_exits_2(cli, ci, lines, arguments, cause):
+    lines([])
     assert cause in cli("emit", *arguments, exits=2).stderr
 
 

@@ -37,15 +37,16 @@ def test_a_commands_help_does_not_wait_for_the_database_library():
         (["status"], "write one with `webhookd init`"),
         (["status", "--config", "absent.yaml"], "no config at"),
         (["--config", "absent.yaml", "db", "upgrade"], "no config at"),
+        (["init", "--config", "."], "is a folder"),
         (["deliveries", "--frobnicate"], "No such option"),
     ],
 )
-def test_a_slip_exits_2_and_says_what_to_do(project, arguments, said):
-    assert said in project.run(*arguments, exits=2).stderr
+def test_a_slip_exits_2_and_says_what_to_do(cli, arguments, said):
+    assert said in cli(*arguments, exits=2).stderr
 
 
-def test_init_then_receive_then_emit_works_as_init_says(project):
-    project.run("init")
+def test_init_then_receive_then_emit_works_as_init_says(project, cli):
+    cli("init")
     port = free_port()
     project.write("webhookd.yaml", project.config_path.read_text().replace("8656", str(port)))
     receive = project.start("receive", "--port", port)
@@ -54,13 +55,13 @@ def test_init_then_receive_then_emit_works_as_init_says(project):
     receive.wait_for("verified")
 
     project.dotenv(WEBHOOK_SECRET="another-secret")
-    assert "401" in project.run("test", "on_session_end", exits=1).stdout
+    assert "401" in cli("test", "on_session_end", exits=1).stdout
     receive.wait_for("refused: no signature matches")
     assert receive.stop() == 0
 
 
-def test_the_examples_that_init_comments_out_load(project):
-    project.run("init")
+def test_the_examples_that_init_comments_out_load(project, cli):
+    cli("init")
     project.dotenv(
         WEBHOOK_SECRET="s", SLACK_WEBHOOK_URL="https://example.com/", DATABASE_URL="postgresql://h/d"
     )
@@ -69,33 +70,33 @@ def test_the_examples_that_init_comments_out_load(project):
     assert (list(config.endpoints), config.problems) == (["local", "chat"], ())
 
 
-def test_init_overwrites_nothing_and_keeps_the_secret_private(project):
-    project.run("init")
+def test_init_overwrites_nothing_and_keeps_the_secret_private(project, cli):
+    cli("init")
     dotenv = project.path / ".env"
     before = dotenv.read_bytes()
     assert dotenv.stat().st_mode & 0o077 == 0
     project.write("webhookd.yaml", "mine")
-    project.run("init")
+    cli("init")
     assert project.config_path.read_text() == "mine"
     project.config_path.unlink()
-    project.run("init")
+    cli("init")
     assert dotenv.read_bytes() == before
 
 
-def test_a_key_pair_from_secret_signs_and_verifies(project):
-    project.write(".env", project.run("secret", "--ed25519").stdout)
+def test_a_key_pair_from_secret_signs_and_verifies(project, cli):
+    project.write(".env", cli("secret", "--ed25519").stdout)
     port = free_port()
     signing = {"secret_env": "SIGNING_KEY", "signature": "standard"}
     project.configure({"url": f"http://127.0.0.1:{port}/", "events": "ping"} | signing)
     receive = project.start("receive", "--port", port, "--secret-env", "PUBLIC_KEY", "--json")
     receive.wait_for("Listening")
-    project.run("test", "ping")
+    cli("test", "ping")
     arrival = json.loads(receive.output.splitlines()[-1])
     assert (arrival["verified"], arrival["body"]["hook_event_name"]) == (True, "ping")
 
 
-def test_receive_names_a_port_that_is_taken(project, receiver):
-    assert "try another --port" in project.run("receive", "--port", receiver.port, exits=2).stderr
+def test_receive_names_a_port_that_is_taken(cli, receiver):
+    assert "try another --port" in cli("receive", "--port", receiver.port, exits=2).stderr
 
 
 def test_the_demo_shows_failures_then_recovery_and_leaves_nothing_behind(project, tmp_path):

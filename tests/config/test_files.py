@@ -86,6 +86,7 @@ MERGES = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [{f'*a{n - 1},' * 9}]}
     [
         ("hooks:\n  outbound:\n    - events: [*]\n", r":3: not valid YAML.*put quotes"),
         ("hooks:\n\toutbound: []\n", ":2: not valid YAML.*tabs"),
+        ("a:\n  b:\xa01\n  c: 2\n", "no-break space"),
         ("a: 'open\nb: 1\n", "begins on line 1"),
         ("a: 1\nb: \x07\n", ":2: not valid YAML.*control character"),
         ("a: 1\n---\nb: 2\n", ":2: not valid YAML"),
@@ -137,6 +138,11 @@ def test_a_derived_name_depends_on_url_and_matcher_as_written(load):
     assert plain == "host-81-" + plain[-6:] == name("{url: 'http://host:81/x', events: b, timeout: 3}")
     assert plain != name("{url: 'http://host:81/x', events: a, matcher: t}")
     assert name("{url: '${CHAT}', events: a}") == name("{url: '${CHAT}', events: a}", CHAT="http://h/")
+
+
+def test_a_name_may_hold_an_emoji_made_of_several(load):
+    name = "ops \U0001f469\u200d\U0001f527"
+    assert load(outbound(CI.replace("ci", name))).endpoints[name].hold is None
 
 
 def test_entries_with_one_name_both_run(load):

@@ -98,7 +98,7 @@ def test_damaged_input_gives_events_or_an_event_error(data):
         (GOOD + '"text"', "line 2: an event must be a JSON object, not text"),
         (f"[{GOOD},{GOOD},[]]", "line 3, item 3 of the array: an event must be a JSON object"),
         (f"[{GOOD}", "line 2, item 1 of the array: not valid JSON: expected , or ]"),
-        (f"[{GOOD},]", "line 2, item 2 of the array: not valid JSON"),
+        (f"[{GOOD},]", "line 2, item 1 of the array: not valid JSON: a comma"),
         (GOOD.encode() * 2 + b'{"a": "caf\xe9"}', "line 3: not valid UTF-8"),
         ((GOOD * 2).encode("utf-16") + b"{", "line 3: not valid UTF-16"),
     ],

@@ -77,7 +77,8 @@ def test_any_object_is_an_event_in_wire_order_or_an_event_error(keys):
 
 
 @pytest.mark.parametrize(
-    "written", [1767225600, "1767225600", "2026-01-01T00:00:00Z", "2026-01-01 02:00+02:00", "2026-01-01"]
+    "written",
+    [1767225600, 1767225600000, "1767225600", "2026-01-01T00:00:00Z", "2026-01-01 02:00+02:00", "2026-01-01"],
 )
 def test_a_time_may_be_written_in_several_ways(written):
     assert event(timestamp=written).occurred_at == 1767225600
@@ -86,6 +87,10 @@ def test_a_time_may_be_written_in_several_ways(written):
 def test_an_events_own_id_and_time_beat_those_of_its_delivery():
     relayed = event(event_id=7, delivery_id="d", occurred_at=1, timestamp=2)
     assert (relayed.event_id, relayed.occurred_at, relayed.extra) == ("7", 1, {})
+
+
+def test_a_numeric_id_is_the_same_however_it_is_written():
+    assert {event(event_id=written).event_id for written in (12, 12.0, "12")} == {"12"}
 
 
 def test_a_time_of_zero_is_one_that_the_sender_left_unset():
@@ -100,7 +105,7 @@ def test_a_time_of_zero_is_one_that_the_sender_left_unset():
         ({"hook_event_name": "a" * 201}, "longer than 200"),
         ({"extra": []}, "must be a JSON object"),
         ({"timestamp": "yesterday"}, "ISO 8601"),
-        ({"timestamp": 1767225600000}, "counts seconds"),
+        ({"timestamp": 1767225600000000}, "seconds or milliseconds"),
     ],
 )
 def test_a_malformed_event_is_refused(keys, cause):

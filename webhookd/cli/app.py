@@ -68,6 +68,9 @@ Options:
 
 def run(arguments: list[str], shared: list[str]) -> int:
     """Run a command and return its exit code. `shared` holds the options given before its name."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by whoever started us, or pythonw on Windows
+            setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # an emoji must not crash a legacy code page
             stream.reconfigure(errors="backslashreplace")

@@ -38,6 +38,8 @@ def emit(
     seconds = options.duration("--timeout", timeout)
     if file is None and event is None:
         raise UsageError("name an event, as in `webhookd emit on_session_end`, or give --file")
+    if event is not None and (event == "-" or event.startswith(("{", "[")) or _is_event_file(event)):
+        raise UsageError("EVENT is a name; give its data with --data, or whole events with --file")
     if file is not None and any(given is not None for given in (event, data, session, id)):
         raise UsageError("--file takes the name, data, session and id of each event from the file")
     with options.open_instance(config, profile) as instance:
@@ -62,6 +64,10 @@ def emit(
             from webhookd.cli.handoff import hand_to_worker
 
             hand_to_worker(instance)
+
+
+def _is_event_file(name: str) -> bool:
+    return name.lower().endswith((".json", ".jsonl", ".ndjson")) and os.path.isfile(name)
 
 
 def _read(path: Path, update: Update) -> list[Event]:

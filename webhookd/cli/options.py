@@ -1,6 +1,5 @@
 """The options that commands share, and what they open."""
 
-import io
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -55,7 +54,7 @@ def json_object(option: str, text: str | None) -> dict[str, Any]:
 
 def open_input(path: Path) -> AbstractContextManager[BinaryIO]:
     if str(path) == "-":
-        return nullcontext(sys.stdin.buffer if sys.stdin else io.BytesIO())
+        return nullcontext(sys.stdin.buffer)
     try:
         return path.open("rb")
     except OSError as error:
@@ -66,6 +65,6 @@ def confirm(question: str, yes: bool) -> None:
     """Return only if the user agrees. With nobody to ask, that takes `--yes`."""
     if yes:
         return
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not sys.stdin.isatty():
         raise UsageError(f"{question} Nothing was changed; add --yes to go ahead.")
     typer.confirm(question, abort=True, err=True)

@@ -53,6 +53,8 @@ def init(config: ConfigOption = None, profile: ProfileOption = None) -> None:
     if profile is not None:
         raise UsageError("init writes a stand-alone config; for Hermes, run `webhookd hermes install`")
     path = (config or Path(STANDALONE_NAME)).expanduser()
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder; name a file, such as {path / STANDALONE_NAME}")
     dotenv = path.with_name(".env")
     path.parent.mkdir(parents=True, exist_ok=True)
     if not _create(path, _CONFIG, 0o666):

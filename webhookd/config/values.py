@@ -23,6 +23,7 @@ Reader = Callable[[Node, Environment], T]
 _FLAGS = dict.fromkeys(("true", "yes", "y", "on", "1"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "n", "off", "0"), False)
 _LONGEST_LABEL = 200
+_JOINER = re.compile("[\u200c\u200d]")  # unprintable to Python, but part of many emoji and Persian words
 
 
 def text(node: Node, env: Environment) -> str:
@@ -34,7 +35,7 @@ def text(node: Node, env: Environment) -> str:
 
 def label(node: Node, env: Environment) -> str:
     value = text(node, env)
-    if len(value) > _LONGEST_LABEL or not value.isprintable():
+    if len(value) > _LONGEST_LABEL or not _JOINER.sub("", value).isprintable():
         raise ValueError(f"must be one line of at most {_LONGEST_LABEL} characters")
     return value
 

@@ -94,7 +94,8 @@ class _Reader:
         self._at += 1
         after = self._peek()
         while after != "]":
-            self._peek()
+            if self._peek() == "]":
+                raise EventError("not valid JSON: a comma stands before the closing ]")
             self.item += 1
             yield from self._value()
             after = self._peek()

@@ -71,7 +71,7 @@ def _text(data: dict[str, Any], key: str) -> str:
         return ""
     if type(value) not in (str, int, float):
         raise EventError(f"{key} must be text, not {_kind(value)}")
-    return str(value)
+    return str(value).removesuffix(".0") if type(value) is float else str(value)
 
 
 def _extra(data: dict[str, Any]) -> dict[str, Any]:
@@ -93,13 +93,15 @@ def _time(data: dict[str, Any], key: str) -> float | None:
         if isinstance(value, bool):
             raise TypeError
         try:
-            moment = float(value)
+            moment, is_date = float(value), False
         except ValueError:
-            moment = parse_iso(value)
+            moment, is_date = parse_iso(value), True
     except (TypeError, ValueError, OverflowError):
         raise EventError(f"{key} must be an ISO 8601 time or seconds since 1970") from None
+    if moment >= _YEAR_9999 and not is_date:  # it can only be milliseconds, as JavaScript counts
+        moment /= 1000
     if not 0 <= moment < _YEAR_9999:
-        raise EventError(f"{key} is not between the years 1970 and 9999; a number counts seconds")
+        raise EventError(f"{key} is not between the years 1970 and 9999, in seconds or milliseconds")
     return moment
 
 
