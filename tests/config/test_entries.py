@@ -202,6 +202,14 @@ def test_tls_files_are_found_beside_the_config(entry, project):
     assert entry("tls: {ca_file: certs/ca.pem}").endpoints["ci"].tls.ca_file == path
 
 
+def test_a_renewed_certificate_changes_the_fingerprint(entry, project):
+    def fingerprint(certificate):
+        project.write("client.pem", certificate)
+        return entry("tls: {cert_file: client.pem}").endpoints["ci"].fingerprint
+
+    assert fingerprint("old") == fingerprint("old") != fingerprint("new")
+
+
 def test_an_objection_from_refine_is_placed_on_its_key(entry):
     def refine(endpoint):
         raise EntryError("format", "no such format")

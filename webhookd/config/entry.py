@@ -4,13 +4,13 @@ import hashlib
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 from webhookd.config import filters, request, values
 from webhookd.config.document import Node
 from webhookd.config.environment import REFERENCE, Environment
-from webhookd.config.model import Endpoint, Problem, Retry
+from webhookd.config.model import Endpoint, Problem, Retry, Tls
 from webhookd.config.units import parse_rate
 from webhookd.config.urls import show_url
 from webhookd.errors import EntryError
@@ -232,6 +232,9 @@ class Entry:
 
 
 def _stable(value: Any) -> str:
+    if isinstance(value, Tls):  # by content, so that a renewed certificate counts as a change
+        with suppress(OSError):
+            return _digest([path and path.read_bytes() for path in astuple(value)], 16)
     return value.pattern if isinstance(value, re.Pattern) else repr(value)
 
 

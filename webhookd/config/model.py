@@ -67,7 +67,7 @@ class Endpoint:
     line: int = 0
     in_hooks: bool = False  # it stands under `hooks.outbound`, where Hermes's built-in sender sees it too
     problem: str | None = None  # why the entry is bad, with file and line; its deliveries are held
-    fingerprint: str = ""  # changes when the entry does, or a variable that it names; reveals no secret
+    fingerprint: str = ""  # changes with the entry, its variables and its TLS files; reveals no secret
 
     @property
     def hold(self) -> str | None:
