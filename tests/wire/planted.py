@@ -72,6 +72,9 @@ SECRETS = [
     ("machine example.com login me password §", PASSWORD),
     ("- name: DB_PASSWORD\n  value: §", "swordfish"),
     ("The password is §.", PASSWORD),
+    ('the password is "§"', "two words"),
+    ("log in as admin with password §, then wait", "hunter2"),
+    ("My API key is §.", RANDOM),
     ("my password for staging is §, thanks", "hunter2"),
 ]
 
@@ -100,6 +103,7 @@ ORDINARY = [
     "if retry(error, api_key=client_api_key):",
     "if token == expected_token:",
     "The password is incorrect. Reset your password to continue.",
+    "the token is base64 and the password field uses bcrypt",
     "the bearer of bad news",
     "48 tests pass, 0 fail. PASS: test_login",
     "TOKEN_FILE=/run/secrets/token",

@@ -37,7 +37,8 @@ def test_ordinary_text_is_left_alone(redactor, text):
 
 def test_the_sample_events_come_through_byte_for_byte(redactor):
     for sample in sample_events():
-        assert redactor.payload(accepted(sample).body) == json.dumps(sample, ensure_ascii=False).encode()
+        written = json.dumps(sample, ensure_ascii=False).encode()
+        assert redactor.payload(accepted(sample).body) == redactor.response(written) == written
 
 
 @pytest.mark.parametrize(
@@ -68,8 +69,8 @@ def test_a_name_next_to_the_value_marks_it_too(redactor, shape):
     assert redacted(redactor, shape("plain words")) == shape("[redacted]")
 
 
-def test_cookies_and_numeric_passwords_are_hidden(redactor):
-    extra = {"Set-Cookie": "sid=abc; Path=/", "password": 48213377}
+def test_cookies_and_short_or_numeric_secrets_are_hidden(redactor):
+    extra = {"Set-Cookie": "sid=abc; Path=/", "password": 48213377, "api_key": "k1", "secret": 123456}
     assert redacted(redactor, extra) == dict.fromkeys(extra, "[redacted]")
 
 
@@ -86,7 +87,8 @@ def test_keys_that_only_sound_secret_keep_their_values(redactor):
         "PWD": "/home/user/project",
         "api_key": "${OPENAI_API_KEY}",
         "secret": None,
-        "token": "",
+        "token": "the",
+        "auth": "oauth",
         "properties": {"password": {"type": "string", "description": "What the user logs in with"}},
     }
     assert redacted(redactor, extra) == extra

@@ -91,11 +91,17 @@ def holds_secret(key: str, value: str) -> bool:
     if key.lower() in _COOKIES:
         return "=" in value
     kind = kind_of(key[-LONGEST_NAME:])
-    return kind is not None and is_literal(value) and (kind == "password" or len(value) >= 6)
+    return kind is not None and is_literal(value) and (len(value) >= 6 or _is_unmistakable(key))
 
 
 def holds_pin(key: str, value: int) -> bool:
-    return value > 999 and kind_of(key[-LONGEST_NAME:]) == "password"
+    return value > 999 and kind_of(key[-LONGEST_NAME:]) is not None and _is_unmistakable(key)
+
+
+def _is_unmistakable(key: str) -> bool:
+    """Under `token` or `auth`, a short word or a number is more often a count or a mode."""
+    name = key[-LONGEST_NAME:]
+    return kind_of(name) == "password" or bool(re.search(r"(?i)(?:secret|api.?key)$", name))
 
 
 def _assignments(text: str, starts: Sequence[int]) -> Iterator[Span]:
@@ -170,6 +176,14 @@ def _looks_chosen(word: str) -> bool:
     return is_literal(word) and not re.fullmatch(r"[A-Za-z-]+|[0-9]{1,3}", word) and not is_code
 
 
+def _looks_generated(word: str) -> bool:
+    return (
+        _looks_chosen(word)
+        and not _PATH.fullmatch(word)
+        and bool(re.search("[0-9][A-Za-z]|[a-z][0-9]", word))
+    )
+
+
 # How every name of a secret ends, so an event without one of these has no such key either.
 _ENDINGS = (
     *("password", "passwords", "passwd", "passphrase", "passcode", "pass", "pwd", "pw", "secret", "secrets"),
@@ -182,6 +196,13 @@ RULES = (
         "password ",
         r"""[Pp]assword (?:(?:for|of) \S{1,64} )?(?:is|was|to):? +["'`]?([^\s"'`]{3,63}[^\s"'`.,;:)])""",
         _looks_chosen,
+    ),
+    starting("password ", r"""[Pp]assword (?:is|was|to):? +\\?["']([^"'\\\n]{3,64})\\?["']""", is_literal),
+    starting("password ", r"""[Pp]assword ([^\s"'`]{6,63}[^\s"'`.,;:)])""", _looks_generated),
+    starting(
+        "api key |token |secret ",
+        r"""(?i:api key|token|secret) is:? +["'`]?([\w+/=.~-]{11,255}[\w=])""",
+        _looks_generated,
     ),
     starting("login ", r"login\s{1,16}\S{1,128}\s{1,16}password\s{1,16}(\S{6,}+)", _looks_chosen),  # .netrc
     # An environment variable as Kubernetes lists it.
