@@ -53,7 +53,7 @@ def test_a_receipt_tells_of_duplicates_and_skips(outbox):
     first, second = (outbox.emit("order.paid", event_id="key") for _ in range(2))
     unwanted = outbox.emit("other")
 
-    assert (len(first.deliveries), second.deliveries, second.duplicate) == (1, {}, True)
+    assert (len(first.deliveries), second.deliveries, second.duplicate) == (1, first.deliveries, True)
     assert "no endpoint subscribes" in unwanted.skipped[0].reason
 
 

@@ -69,6 +69,18 @@ def test_a_batch_larger_than_the_outbox_is_refused_and_costs_no_history(each_rig
     assert each_rig.states() == ["delivered"]
 
 
+def test_a_large_batch_is_stored_whole_or_not_at_all(each_rig, receiver):
+    each_rig.configure({"url": receiver.url}, max_size="2MiB")
+    each_rig.emit(1500)
+    repairs.cancel(each_rig.instance, repairs.to_cancel(each_rig.instance, Filter()))
+    each_rig.emit(2100)  # its last part fits only once history has gone
+    assert len(each_rig.deliveries(state="pending")) == 2100
+
+    with pytest.raises(OutboxFullError):
+        each_rig.emit(1100)
+    assert len(each_rig.deliveries(state="pending")) == 2100
+
+
 def test_a_worker_prunes_each_state_after_its_own_retention(each_rig, receiver):
     receiver.script(400)
     each_rig.configure({"url": receiver.url}, {"name": "held", "url": receiver.url, "secret_env": "UNSET"})

@@ -100,7 +100,7 @@ class Queue(RuleBasedStateMachine):
         [receipt] = self.write(lambda c: self.instance.intake.accept(c, [event], self.moment))
         assert receipt.duplicate == (key in self.keys)
         self.keys |= {key} - {None}
-        for id in receipt.deliveries.values():
+        for id in () if receipt.duplicate else receipt.deliveries.values():
             seq = self.write(lambda c, id=id: c.scalar(select(schema.deliveries.c.seq).filter_by(id=id)))
             self.model[seq] = Delivery(seq, id, session)
 

@@ -1,6 +1,7 @@
 """`webhookd emit`."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from webhookd.cli.output import Update, plural, print_json, progress, say, warn
 from webhookd.errors import UsageError
 from webhookd.event import Event, Receipt, to_event
 from webhookd.event.files import read_events
+from webhookd.event.packed import Packed
 
 if TYPE_CHECKING:
     from webhookd.instance import Instance
@@ -44,6 +46,7 @@ def emit(
         raise UsageError("--file takes the name, data, session and id of each event from the file")
     with options.open_instance(config, profile) as instance:
         with progress("Importing") as update:
+            events: Sequence[Event]
             if file is None:
                 named = jsontext.plain({"hook_event_name": event, "session_id": session, "event_id": id})
                 events = [to_event(named | {"extra": options.json_object("--data", data)}, via="emit")]
@@ -52,8 +55,8 @@ def emit(
             receipts = instance.accept(events)
         if not json:
             _print_receipts(events, receipts)
-        if wait and any(receipt.deliveries or receipt.duplicate for receipt in receipts):
-            _wait(instance, events, receipts, seconds, json)
+        if wait and any(receipt.deliveries for receipt in receipts):
+            _wait(instance, receipts, seconds, json)
             return
         _warn_of_problems(instance, receipts)
         if json:
@@ -70,28 +73,30 @@ def _is_event_file(name: str) -> bool:
     return name.lower().endswith((".json", ".jsonl", ".ndjson")) and os.path.isfile(name)
 
 
-def _read(path: Path, update: Update) -> list[Event]:
-    events = []
+def _read(path: Path, update: Update) -> Packed:
+    """Reading is the first half of the progress bar, and storing the second."""
+    events = Packed(lambda reached: update(len(events) + reached, 2 * len(events)))
     with options.open_input(path) as stream:
         size = os.fstat(stream.fileno()).st_size if stream.seekable() else 0
         for event in read_events(stream, label="stdin" if str(path) == "-" else str(path), via="emit"):
             events.append(event)
             if size and len(events) % 500 == 0:
-                update(stream.tell(), 2 * size)  # storing them is the other half
+                update(stream.tell(), 2 * size)
     return events
 
 
-def _print_receipts(events: list[Event], receipts: list[Receipt]) -> None:
+def _print_receipts(events: Sequence[Event], receipts: list[Receipt]) -> None:
     if len(receipts) == 1:
         name, receipt = events[0].name, receipts[0]
         if receipt.duplicate:
             say("An event with this id was accepted before, so nothing new was stored.")
+            return
         for endpoint, id in receipt.deliveries.items():
             say(f"Accepted {name} for {endpoint}: ", (id, "dim"))
         for skip in receipt.skipped:
             say(f"Skipped {name}{f' for {skip.endpoint}' if skip.endpoint else ''}: {skip.reason}")
         return
-    stored = [receipt for receipt in receipts if receipt.deliveries]
+    stored = [receipt for receipt in receipts if receipt.deliveries and not receipt.duplicate]
     made = plural(sum(len(receipt.deliveries) for receipt in stored), "delivery")
     say(f"Accepted {plural(len(stored), 'event')}, which made {made}.")
     if repeats := sum(receipt.duplicate for receipt in receipts):
@@ -111,15 +116,12 @@ def _warn_of_problems(instance: "Instance", receipts: list[Receipt]) -> None:
             warn(problem.message)
 
 
-def _wait(
-    instance: "Instance", events: list[Event], receipts: list[Receipt], seconds: float, json: bool
-) -> None:
+def _wait(instance: "Instance", receipts: list[Receipt], seconds: float, json: bool) -> None:
     from webhookd.cli.logs import log_only_errors
     from webhookd.cli.loop import run_loop
     from webhookd.operations import flush
 
     ids = [id for receipt in receipts for id in receipt.deliveries.values()]
-    ids += _left_over(instance, [e for e, receipt in zip(events, receipts, strict=True) if receipt.duplicate])
     log_only_errors()
     with progress("Delivering"):
         found = run_loop(flush.deliver(instance, list(dict.fromkeys(ids)), timeout=seconds))
@@ -137,12 +139,3 @@ def _wait(
         hand_to_worker(instance)
     if undelivered:
         raise typer.Exit(1)
-
-
-def _left_over(instance: "Instance", repeats: list[Event]) -> list[str]:
-    """What the first try at these events may have left pending. A repeat's receipt has no ids."""
-    from webhookd.operations import log
-
-    kinds = dict.fromkeys((event.name, event.session_id) for event in repeats)
-    filters = (log.Filter(state="pending", event=name, session=session) for name, session in kinds)
-    return [row.id for wanted in filters for row in log.deliveries(instance, wanted, len(repeats) + 1000)]

@@ -54,5 +54,7 @@ class Receipt(msgspec.Struct, frozen=True):
     """What accepting one event did."""
 
     deliveries: dict[str, str]  # delivery id by endpoint name
-    duplicate: bool = False  # its event id was accepted before, so nothing new was stored
+    duplicate: bool = (
+        False  # its event id was accepted before: nothing new was stored, and the ids are the first's
+    )
     skipped: tuple[Skip, ...] = ()

@@ -1,6 +1,7 @@
 """Accepting events: match them to endpoints, redact them, and store them with their deliveries."""
 
-import uuid
+import hashlib
+import os
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -67,16 +68,17 @@ class Intake:
         marks, facts = woken.mark(connection, batch, moment.now)
         gateways = endpoints.gateways(connection) if any(marks) else frozenset()
         routes = [self._route(event, mark, gateways, shed) for event, mark in zip(batch, marks, strict=True)]
-        repeats = _repeats(connection, batch, [bool(targets) for targets, _ in routes], moment.now)
+        seeds = _seeds(connection, batch, [bool(targets) for targets, _ in routes], moment.now)
 
         label = cache(self._label)
         receipts, wanted, skipped = [], [], []
-        for event, mark, (targets, passed), repeat in zip(batch, marks, routes, repeats, strict=True):
+        for event, mark, (targets, passed), (seed, repeat) in zip(batch, marks, routes, seeds, strict=True):
+            ids = {endpoint: _delivery_id(seed, endpoint) for endpoint in targets}
+            named = {endpoint.name: id for endpoint, id in ids.items()}
             if repeat:
-                receipts.append(Receipt({}, duplicate=True))
+                receipts.append(Receipt(named, duplicate=True))
                 continue
-            ids = {endpoint: uuid.uuid4().hex for endpoint in targets}
-            receipts.append(Receipt({endpoint.name: id for endpoint, id in ids.items()}, skipped=passed))
+            receipts.append(Receipt(named, skipped=passed))
             skipped += [
                 (moment.now, event.name, label(event.session_id), s.endpoint, s.reason) for s in passed
             ]
@@ -176,15 +178,23 @@ def _place(endpoint: Endpoint, event: Event, session: int, began: float, now: fl
     return NEW, 0.0, lane, session, None, None
 
 
-def _repeats(connection: Connection, batch: Sequence[Event], wanted: list[bool], now: float) -> list[bool]:
-    """Which events carry an id that was accepted before, in this batch or an earlier one."""
+def _seeds(
+    connection: Connection, batch: Sequence[Event], wanted: list[bool], now: float
+) -> list[tuple[str, bool]]:
+    """For each event, its random seed and whether it is a repeat. A repeat gets the first one's seed."""
     keys = [
-        memos.key("event", event.event_id) if event.event_id and keep else None
+        memos.key("event", event.event_id) if event.event_id and keep else ""
         for event, keep in zip(batch, wanted, strict=True)
     ]
-    fresh = memos.claim(connection, {key for key in keys if key}, now)
-    repeats = []
-    for key in keys:
-        repeats.append(key is not None and key not in fresh)
-        fresh.discard(key or "")
-    return repeats
+    random = os.urandom(16 * len(batch)).hex()
+    own = [random[at : at + 32] for at in range(0, len(random), 32)]
+    offered = {key: seed for key, seed in zip(reversed(keys), reversed(own), strict=True) if key}
+    repeated = offered.keys() - memos.claim(connection, offered, now)
+    first = offered | dict.fromkeys(repeated, "") | memos.recall(connection, repeated, now)
+    return [(first.get(key, seed), first.get(key, seed) != seed) for key, seed in zip(keys, own, strict=True)]
+
+
+def _delivery_id(seed: str, endpoint: Endpoint) -> str:
+    """Made from the event's seed, so that a repeat can be told the ids without their being looked up."""
+    digits = hashlib.blake2b(f"{seed}{endpoint.name}".encode(), digest_size=16).hexdigest()
+    return f"{digits[:12]}4{digits[13:16]}a{digits[17:]}"  # in the form of a random UUID, as Hermes's are

@@ -11,6 +11,7 @@ from webhookd.outbox import capacity, retention, skips
 from webhookd.outbox.accept import NOT_COLLECTING, Intake
 from webhookd.outbox.engine import Database
 
+_PART = 1000  # events; a larger batch goes in parts, which bounds memory, but still in one transaction
 _HOGS_KEPT = 5.0  # seconds; finding them reads the whole queue
 _SOURCE_NOTED_EVERY = 1.0  # its row is shared, so writing it each time would make writers queue
 _ADVICE = "deliver or cancel its backlog (see `webhookd status`), or raise max_size"
@@ -33,7 +34,7 @@ class Admission:
                     raise EventTooLargeError(
                         "that is more than the whole outbox holds; raise max_size"
                     ) from None
-                if not self._prune_to(min(capacity.PRUNE_FROM * max_size, max_size - lack.needed)):
+                if not self._prune_to(min(capacity.PRUNE_FROM * max_size, max_size - lack.likely)):
                     raise _full() from None
 
     def accept_within(self, connection: Connection, intake: Intake, event: Event) -> Receipt:
@@ -68,10 +69,18 @@ class Admission:
         if spooled and shed and all(e.name in shed for e in config.endpoints.values() if e.enabled):
             raise _full()  # the spool can wait, since it now keeps nothing from any other endpoint
         moment = self._database.moment(connection)
-        receipts = intake.accept(connection, batch, moment, shed=shed, room=max_size - used)
+        receipts: list[Receipt] = []
+        vias: set[str] = set()
+        while (done := len(receipts)) < len(batch):
+            part = batch[done : done + _PART]
+            stored = capacity.used(connection) - used if done else 0
+            try:
+                receipts += intake.accept(connection, part, moment, shed=shed, room=max_size - used - stored)
+            except capacity.NoRoom as lack:
+                raise capacity.NoRoom(stored + lack.needed, len(batch) / (done + len(part))) from None
+            vias |= {event.via for event in part}
         if not spooled:
             _refuse_dropped(receipts)
-        vias = {event.via for event in batch}
         stale = {via for via in vias if abs(moment.now - self._noted.get(via, 0)) > _SOURCE_NOTED_EVERY}
         skips.note_sources(connection, stale, moment.now)
         self._noted |= dict.fromkeys(stale, moment.now)

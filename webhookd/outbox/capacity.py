@@ -18,10 +18,11 @@ _LONG_LEDGER = 100
 
 
 class NoRoom(Exception):
-    """A write must wait for `needed` bytes to be free."""
+    """A write needs `needed` bytes at least. If only a part of it has been tried, it likely needs more."""
 
-    def __init__(self, needed: int) -> None:
+    def __init__(self, needed: int, parts: float = 1) -> None:
         self.needed = needed
+        self.likely = needed * parts
 
 
 def used(connection: Connection, *, tidy: bool = False) -> int:

@@ -33,9 +33,11 @@ def remember(connection: Connection, facts: Mapping[str, str], now: float) -> No
     insert_rows(connection, memos, _COLUMNS, rows, then=_REPLACE)
 
 
-def claim(connection: Connection, keys: Collection[str], now: float, lifetime: float = LIFETIME) -> set[str]:
-    """Remember `keys`, and return those that nobody had claimed within their lifetime."""
-    rows = [(key, "", now + lifetime) for key in sorted(keys)]
+def claim(
+    connection: Connection, facts: Mapping[str, str], now: float, lifetime: float = LIFETIME
+) -> set[str]:
+    """Remember those of `facts` whose keys nobody has claimed within their lifetime, and return the keys."""
+    rows = [(key, facts[key], now + lifetime) for key in sorted(facts)]
     if_expired = f"{_REPLACE} WHERE {memos.name}.expires_at <= excluded.expires_at - {lifetime} RETURNING key"
     return {key for (key,) in insert_rows(connection, memos, _COLUMNS, rows, then=if_expired)}
 

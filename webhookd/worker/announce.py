@@ -90,7 +90,9 @@ def _emit(
     name = OWN_PREFIX + kind
     if not intake.subscribers(name):
         return True
-    if intake.cipher.problem or not memos.claim(connection, [memos.key(name, endpoint)], moment.now, every):
+    if intake.cipher.problem or not memos.claim(
+        connection, {memos.key(name, endpoint): ""}, moment.now, every
+    ):
         return False
     data = {
         "hook_event_name": name,

@@ -4,36 +4,25 @@ import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import msgspec
 
 from webhookd.config import Config
 from webhookd.errors import OutboxError
 from webhookd.instance import Instance
-from webhookd.outbox import Connection, endpoints
-from webhookd.outbox.claim import RATE_HORIZON, Appetite, Run
-from webhookd.outbox.turn import Turn, Yield, take_turn
-from webhookd.worker import announce, lookout
+from webhookd.outbox.claim import Appetite, Run
+from webhookd.outbox.turn import Turn, Yield
+from webhookd.worker import plan, rounds
 from webhookd.worker.client import Client
 from webhookd.worker.journal import Journal
 from webhookd.worker.link import RETRY_AFTER, Alarm, Link
 from webhookd.worker.pickup import Pickup
 from webhookd.worker.sender import Sender
-from webhookd.worker.shares import Shares
 from webhookd.worker.station import Station
 
 _QUICK_POLL, _SLOW_POLL = 0.02, 0.5  # the gap between surveys doubles while nothing happens
 _CROWDED_WAIT = 0.1
-_TURNS = 8  # endpoints in one transaction: more would keep a healthy one waiting behind them
-_SILENT_HANDICAP = 0.5  # seconds by which an endpoint that does not answer yields its place
 _PAYLOAD_BUDGET = 24 * 1024 * 1024  # in memory at once; a request is another copy or two
-
-
-class _Taken(NamedTuple):
-    yields: list[Yield]
-    claimed_at: tuple[float, float]
-    skew: float  # the outbox's clock less the monotonic one
 
 
 class Dispatcher:
@@ -98,14 +87,15 @@ class Dispatcher:
                 await self._follow(config)
             if time.monotonic() >= self._survey_at:
                 await self._survey()
-        turns, wake_at = self._plan(time.monotonic())
-        if turns:
+        now, in_force = time.monotonic(), None if self._stopping else self._config
+        if turns := plan.turns(self._active.values(), in_force, self.peers, now):
             await self._take(turns)
         elif not self._finished():
-            await self._alarm.sleep(wake_at - time.monotonic())
+            latest = now + _SLOW_POLL if self._stopping else self._survey_at
+            await self._alarm.sleep(plan.next_change(self._active.values(), now, latest) - now)
 
     async def _follow(self, config: Config) -> None:
-        states = await self._link.call(partial(_adopt, self._instance, config), caller=self)
+        states = await self._link.call(partial(rounds.adopt, self._instance, config), caller=self)
         for station in self._stations.values():
             station.halts += 1
         for name, endpoint in config.endpoints.items():
@@ -121,7 +111,7 @@ class Dispatcher:
     async def _survey(self) -> None:
         assert self._config
         self._survey_at, self._poll = time.monotonic() + self._poll, min(2 * self._poll, _SLOW_POLL)
-        look = partial(lookout.survey, self._instance, self._pickup.drained_at)
+        look = partial(rounds.survey, self._instance, self._pickup.drained_at)
         found = await self._link.call(look, caller=self)
         for station in self._active.values():
             station.claim_at = None
@@ -142,37 +132,6 @@ class Dispatcher:
             self.idle_since = self.idle_since or time.monotonic()
             self.on_idle()
 
-    def _plan(self, now: float) -> tuple[list[tuple[Station, int]], float]:
-        """The stations whose turn it is, with how many runs each may claim; and when to look again."""
-        wake_at = now + _SLOW_POLL if self._stopping else self._survey_at
-        busy, asking = [], []
-        for station in self._active.values():
-            claim_at = None if self._stopping else _claim_time(station)
-            wants = claim_at is not None and claim_at <= now
-            tells = station.record_at is not None and station.record_at <= now
-            wake_at = min([wake_at, *(at for at in (claim_at, station.record_at) if at and at > now)])
-            if wants or tells or station.running:
-                busy.append(station)
-            if wants or tells:
-                asking.append((station, tells))
-        if not asking:
-            return [], wake_at
-
-        assert self._config
-        config, turns = self._config, []
-        shares = Shares(
-            busy, config.settings.concurrency, workers=self.peers, alone=len(config.endpoints) == 1
-        )
-        asking.sort(key=lambda ask: ask[0].served_at + (0 if ask[0].answering else _SILENT_HANDICAP))
-        for station, tells in asking:
-            usable = not self._stopping and config.endpoints.get(station.endpoint.name) is station.endpoint
-            runs = shares.take(station) if usable else 0
-            if runs or tells:
-                turns.append((station, runs))
-                if len(turns) == _TURNS:
-                    break
-        return turns, wake_at
-
     async def _take(self, planned: list[tuple[Station, int]]) -> None:
         planned.sort(key=lambda pair: pair[0].endpoint.name)  # every worker locks in this order
         room = _PAYLOAD_BUDGET - sum([sum(s.running.values()) for s in self._active.values()])
@@ -190,7 +149,7 @@ class Dispatcher:
         # If recording fails it is the write that is repeated, never the POSTs.
         while True:
             try:
-                taken = await self._link.call(partial(_take_turns, self._instance, turns), caller=self)
+                taken = await self._link.call(partial(rounds.take_turns, self._instance, turns), caller=self)
                 break
             except OutboxError:
                 if self._stopping and (self._abandoning or not self._senders):
@@ -203,7 +162,9 @@ class Dispatcher:
         for (station, runs), got, halted in zip(planned, taken.yields, halts, strict=True):
             self._absorb(station, got, taken, asked=runs > 0, halted=station.halts != halted)
 
-    def _absorb(self, station: Station, got: Yield, taken: _Taken, *, asked: bool, halted: bool) -> None:
+    def _absorb(
+        self, station: Station, got: Yield, taken: rounds.Taken, *, asked: bool, halted: bool
+    ) -> None:
         now = time.monotonic()
         station.served_at, station.gateway = now, station.gateway or got.gateway
         station.claim_at = None if got.next_at is None else got.next_at - taken.skew
@@ -220,7 +181,7 @@ class Dispatcher:
         for run in got.runs:
             self._launch(station, run, taken)
 
-    def _launch(self, station: Station, run: Run, taken: _Taken) -> None:
+    def _launch(self, station: Station, run: Run, taken: rounds.Taken) -> None:
         station.running[run.token] = sum([len(job.message.payload) for job in run.jobs])
         sender = Sender(self._instance, self._client, station, run, taken.claimed_at, self._alarm.ring)
         task = asyncio.create_task(sender.send(run.start_at - taken.skew))
@@ -231,41 +192,3 @@ class Dispatcher:
         self._senders.discard(task)
         if self._stopping:
             self._alarm.ring()
-
-
-def _claim_time(station: Station) -> float | None:
-    if station.claim_at is None:
-        return None
-    early = RATE_HORIZON / 2 if station.endpoint.rate_limit else 0
-    return max(station.claim_at - early, station.not_before)
-
-
-def _adopt(instance: Instance, config: Config) -> dict[str, endpoints.EndpointState]:
-    database = instance.database
-    states = database.read(endpoints.states)
-    changed = [
-        endpoint
-        for name, endpoint in sorted(config.endpoints.items())
-        if name not in states or states[name].fingerprint != endpoint.fingerprint
-    ]
-
-    def write(connection: Connection) -> dict[str, endpoints.EndpointState]:
-        for endpoint in changed:
-            endpoints.adopt(connection, endpoint)
-        endpoints.release_held(connection)  # the keys may have changed
-        return endpoints.states(connection)
-
-    return database.write(write, brief=False)
-
-
-def _take_turns(instance: Instance, turns: list[Turn]) -> _Taken:
-    def write(connection: Connection) -> _Taken:
-        claimed_at = time.monotonic(), instance.clock.now()
-        moment = instance.database.moment(connection)
-        skew = moment.now - time.monotonic()
-        yields = [take_turn(connection, turn, moment) for turn in turns]
-        if notices := [notice for got in yields for notice in got.notices]:
-            announce.notices(connection, instance.intake, notices, moment)
-        return _Taken(yields, claimed_at, skew)
-
-    return instance.database.write(write)

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from webhookd.config import Endpoint
+from webhookd.outbox.claim import RATE_HORIZON
 from webhookd.outbox.record import Report
 
 _RUN_SECONDS = 0.1  # long enough to share a commit widely, short enough to hand the slot on soon
@@ -34,6 +35,19 @@ class Station:
     @property
     def run_length(self) -> int:
         return max(1, min(_LONGEST_RUN, int(_RUN_SECONDS / self.pace)))
+
+    @property
+    def ask_at(self) -> float | None:
+        if self.claim_at is None:
+            return None
+        early = RATE_HORIZON / 2 if self.endpoint.rate_limit else 0  # the claim itself takes time
+        return max(self.claim_at - early, self.not_before)
+
+    def may_claim(self, now: float) -> bool:
+        return (at := self.ask_at) is not None and at <= now
+
+    def must_record(self, now: float) -> bool:
+        return self.record_at is not None and self.record_at <= now
 
     def time_attempt(self, seconds: float) -> None:
         self.pace = max(0.7 * self.pace + 0.3 * seconds, 1e-6)

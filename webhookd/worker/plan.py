@@ -1,0 +1,68 @@
+"""Whose turn it is, and for how many senders, so that endpoints which hang cannot starve the rest."""
+
+from collections.abc import Collection
+
+from webhookd.config import Config
+from webhookd.worker.station import Station
+
+_TURNS = 8  # endpoints in one transaction: more would keep a healthy one waiting behind them
+_SILENT_HANDICAP = 0.5  # seconds by which an endpoint that does not answer yields its place
+
+
+def turns(
+    stations: Collection[Station], config: Config | None, workers: int, now: float
+) -> list[tuple[Station, int]]:
+    """The stations to serve now, with how many runs each may claim. With no config, none may claim."""
+    if config is None:
+        return [(station, 0) for station in stations if station.must_record(now)][:_TURNS]
+    asking = [station for station in stations if station.must_record(now) or station.may_claim(now)]
+    if not asking:
+        return []
+    busy = {*asking, *(station for station in stations if station.running)}
+    shares = _Shares(busy, config.settings.concurrency, workers=workers, alone=len(config.endpoints) == 1)
+    asking.sort(key=lambda station: station.served_at + (0 if station.answering else _SILENT_HANDICAP))
+    chosen = []
+    for station in asking:
+        runs = shares.take(station) if config.endpoints.get(station.endpoint.name) is station.endpoint else 0
+        if runs or station.must_record(now):
+            chosen.append((station, runs))
+            if len(chosen) == _TURNS:
+                break
+    return chosen
+
+
+def next_change(stations: Collection[Station], now: float, latest: float) -> float:
+    """When time alone could next give a station a turn."""
+    times = [at for station in stations for at in (station.ask_at, station.record_at) if at and at > now]
+    return min([latest, *times])
+
+
+class _Shares:
+    """Hands out the free senders for one round of claims.
+
+    Endpoints not known to answer divide three quarters of the pool among them, and those that answer
+    divide the rest. The last eighth is kept for an endpoint's first sender.
+    """
+
+    def __init__(self, busy: Collection[Station], pool: int, *, workers: int, alone: bool) -> None:
+        """`busy` holds each station with runs or with work due. `alone`: the config has one endpoint."""
+        self._pool = pool
+        self._workers = workers
+        self._common = pool if alone else pool - pool // 8
+        self._doubtful = pool if alone else pool - pool // 4
+        self._used = sum([len(station.running) for station in busy])
+        silent = [len(station.running) for station in busy if not station.answering]
+        self._each_silent = self._doubtful // max(len(silent), 1)
+        self._each_answering = (self._common - sum(silent)) // max(len(busy) - len(silent), 1)
+
+    def take(self, station: Station) -> int:
+        """How many more runs this station may start."""
+        running = len(station.running)
+        fair = self._each_answering if station.answering else self._each_silent
+        allowed = min(max(fair, 1), -(-station.endpoint.concurrency // self._workers))
+        ceiling = self._common if station.answering else self._doubtful
+        count = max(0, min(allowed - running, ceiling - self._used))
+        if not count and not running:
+            count = int(self._used < (self._common if station.answering is False else self._pool))
+        self._used += count
+        return count
