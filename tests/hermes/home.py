@@ -8,6 +8,7 @@ from pathlib import Path
 from textwrap import dedent
 
 import httpx
+import trustme
 from ruamel.yaml import YAML
 
 from tests.hermes.model import FINAL_TEXT
@@ -17,6 +18,8 @@ from tests.support.project import Process, Project
 from tests.support.waiting import eventually
 from webhookd import spool
 from webhookd.hermes import control, install
+from webhookd.instance import Instance
+from webhookd.operations import log
 
 WAKE_SECRET = "wake-secret"
 
@@ -76,8 +79,16 @@ class Home(Project):
     def settled(self):
         """Wait until the worker has dealt with every event, and return the deliveries."""
         eventually(lambda: not spool.waiting(self.spool_dir), 90)
-        eventually(lambda: not self.json("deliveries", "--state", "pending"), 90)
-        return self.json("deliveries")
+        eventually(lambda: all(delivery.state != "pending" for delivery in self.deliveries()), 90)
+        return self.deliveries()
+
+    def deliveries(self):
+        with Instance.open(self.config_path) as instance:
+            return log.deliveries(instance, log.Filter(), 100)
+
+    def skips(self):
+        with Instance.open(self.config_path) as instance:
+            return log.skipped(instance, log.Filter(), 100)
 
     def kill_worker(self):
         os.kill(int((self.state_dir / "autostart.lock").read_text()), signal.SIGKILL)
@@ -96,9 +107,9 @@ class Home(Project):
         return done.stdout
 
     def start_hermes(self, *arguments):
-        log = self.work_dir / f"hermes-{len(self._started)}.log"
+        output = self.work_dir / f"hermes-{len(self._started)}.log"
         command = [need("hermes"), *arguments]
-        return self.adopt(Process(command, log, cwd=self.work_dir, env=self.environment()))
+        return self.adopt(Process(command, output, cwd=self.work_dir, env=self.environment()))
 
     def adopt(self, process):
         """Have the process end with the test."""
@@ -135,4 +146,8 @@ class Home(Project):
         # Should Hermes still want something from the internet, it meets a closed port on this machine.
         nowhere = f"http://127.0.0.1:{free_port()}"
         offline = {"HTTPS_PROXY": nowhere, "HTTP_PROXY": nowhere, "NO_PROXY": "127.0.0.1,localhost"}
-        return plain | offline | (overrides or {})
+        # Loading the system's certificates for each of its clients takes a quarter of a turn.
+        certificates = self.work_dir / "certificates.pem"
+        if not certificates.exists():
+            certificates.write_bytes(trustme.CA().cert_pem.bytes())
+        return plain | offline | {"SSL_CERT_FILE": str(certificates)} | (overrides or {})

@@ -1,10 +1,16 @@
 """`unanswered_after`, from a prompt in the real Hermes to the receiver."""
 
 import json
+import time
+
+import pytest
 
 from tests.hermes.model import FINAL_TEXT, call
 from tests.support.waiting import eventually
+from webhookd import spool
 from webhookd.clock import parse_iso
+from webhookd.event import to_event
+from webhookd.instance import Instance
 
 ASK = call("clarify", question="Which colour?")
 
@@ -22,7 +28,7 @@ def asking_gateway(home, receiver, after, **top):
 
 
 def states(deliveries):
-    return [delivery["state"] for delivery in deliveries]
+    return [delivery.state for delivery in deliveries]
 
 
 def test_an_answered_clarify_and_an_answered_approval_make_no_alert(home, receiver):
@@ -61,7 +67,7 @@ def test_an_unanswered_clarify_makes_one_alert_with_no_daemon_and_no_further_eve
 def test_an_alert_outlives_agent_and_worker_and_goes_when_hermes_next_starts(home, receiver):
     receiver.down()  # so that it cannot arrive before the kill, however slow the machine
     gateway = asking_gateway(home, receiver, "5s")
-    eventually(lambda: states(home.json("deliveries")) == ["pending"], 90)
+    eventually(lambda: states(home.deliveries()) == ["pending"], 90)
     gateway.kill()
     gateway.wait()
     home.kill_worker()
@@ -99,5 +105,23 @@ def test_a_smart_approval_makes_no_alert(home, receiver):
     )
 
     assert json.loads(printed)["smart_approved"]
-    assert [delivery["event"] for delivery in home.settled()] == ["post_approval_response"]
+    assert [delivery.event for delivery in home.settled()] == ["post_approval_response"]
     assert [request.json["extra"]["surface"] for request in receiver.requests] == ["smart"]
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["request first", "resolution first"])
+def test_a_prompt_answered_while_no_worker_ran_makes_no_alert_although_its_time_is_up(home, receiver, order):
+    alerting(home, receiver, "1m", webhookd={"autostart": False})
+    extras = {"request": {}, "resolved": {"outcome": "provided"}}
+    pair = [
+        {"hook_event_name": f"on_human_input_{name}", "extra": {"kind": "sudo", "request_id": "r"} | extra}
+        for name, extra in extras.items()
+    ]
+    first, second = (event | {"occurred_at": time.time() - 3600} for event in pair[::order])
+    with Instance.open(home.config_path) as instance:
+        instance.accept([to_event(first, via="plugin")])
+    spool.write(home.spool_dir, second, via="plugin")
+
+    home.run("run", "--until-idle")
+
+    assert (states(home.deliveries()), receiver.requests) == (["cancelled"], [])

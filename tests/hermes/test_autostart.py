@@ -79,6 +79,16 @@ def test_none_is_started_beside_a_live_worker_or_with_autostart_off(home, entry)
     assert not (home.state_dir / launch.LOG).exists()
 
 
+def test_a_shell_hook_learns_that_autostart_is_off_and_nothing_is_sent(home, entry, receiver):
+    home.configure(entry, webhookd={"autostart": False}).run("hook", input=json.dumps(EVENT))
+    eventually(lambda: not control.is_autostarted(home.state_dir) and not workers(home), 90)
+
+    home.run("hook", input=json.dumps(EVENT))
+
+    assert not control.is_autostarted(home.state_dir)
+    assert (len(home.spooled()), receiver.requests) == (2, [])
+
+
 def test_it_stays_for_a_retry_then_exits_and_leaves_no_reason_to_start_another(home, entry, receiver):
     receiver.script(500)
     spool.write(home.configure(entry).spool_dir, EVENT, via="plugin")

@@ -16,7 +16,7 @@ TEXT = json.dumps(EVENT, indent=2, ensure_ascii=False)
 
 @pytest.fixture
 def quiet_home(home):
-    """Installed, since that leaves the snapshot from which the hook learns that autostart is off."""
+    """Installed, which leaves the snapshot that tells the hook to start no worker."""
     return home.configure(webhookd={"autostart": False}).install()
 
 

@@ -1,6 +1,8 @@
 """What the plugin leaves in the spool, driven through the real Hermes's plugin manager."""
 
 import json
+import subprocess
+import sys
 
 from webhookd.config.locate import state_dir_for
 from webhookd.hermes.plugin import loads
@@ -65,7 +67,7 @@ def test_no_callback_returns_a_value_raises_or_changes_its_arguments(home):
 
     assert printed == "23 3\n"
     assert len([name for name in names(home) if "human_input" not in name]) == 2 * 23
-    assert home.spooled()[0]["tool_input"] == {"(1, 2)": "<Unprintable>", "text": "\ud800", "self": "..."}
+    assert home.spooled()[0]["tool_input"] == {"[1, 2]": "<Unprintable>", "text": "\ud800", "self": "..."}
 
 
 def test_a_plugin_that_is_reloaded_or_registered_twice_captures_once(home):
@@ -92,6 +94,22 @@ def test_without_hermess_config_loader_the_snapshot_names_the_subscriptions(home
         plugin.module.register(PluginContext(plugin.manifest, manager))
         invoke_hook("on_session_end", session_id="s")
     """)
+
+    assert names(home) == ["on_session_end"]
+
+
+def test_the_plugin_needs_only_the_standard_library(home):
+    code = f"""
+import sys, types
+sys.path.append({str(home.path / "plugins")!r})
+import webhookd
+hooks = {{}}
+webhookd.register(types.SimpleNamespace(register_hook=hooks.__setitem__))
+hooks["on_session_end"](session_id="s")
+"""
+    capturing(home, "on_session_end")
+
+    subprocess.run([sys.executable, "-I", "-S", "-c", code], check=True)
 
     assert names(home) == ["on_session_end"]
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.hermes.model import call
 from tests.support.waiting import eventually
-from webhookd import spool
+from webhookd import presence, spool
 from webhookd.hermes import bundle, launch
 
 EVENTS = ["post_tool_call", "on_session_end"]
@@ -48,7 +48,7 @@ def test_a_one_shot_turn_arrives_once_in_order_and_as_a_shell_hook_sees_it(home,
     home.turn(ECHO)
 
     assert arrived(receiver) == EVENTS
-    assert [(each["state"], each["attempts"]) for each in home.settled()] == [("delivered", 1)] * 2
+    assert [(each.state, each.attempts) for each in home.settled()] == [("delivered", 1)] * 2
     assert (len(receiver.requests), receiver.objections) == (2, [])
     for request, line in zip(receiver.requests, piped.read_text().splitlines(), strict=True):
         first = dict(list(request.json.items())[:7])
@@ -59,7 +59,7 @@ def test_a_one_shot_turn_arrives_once_in_order_and_as_a_shell_hook_sees_it(home,
 def test_events_arrive_when_the_receiver_is_back_with_nobody_running_a_command(home, entry, receiver):
     receiver.down()
     home.configure(entry).install().turn(ECHO)
-    eventually(lambda: any(each["attempts"] for each in home.json("deliveries")), 90)
+    eventually(lambda: any(each.attempts for each in home.deliveries()), 90)
 
     receiver.up()
 
@@ -109,6 +109,7 @@ def test_with_the_database_locked_the_turn_finishes_and_its_events_follow(home, 
     with closing(sqlite3.connect(home.state_dir / "outbox.db", isolation_level=None)) as other:
         other.execute("BEGIN EXCLUSIVE")
         home.turn(ECHO)
+        eventually(lambda: presence.anyone_alive(home.state_dir) or worker_log(home), 90)
         assert len(home.spooled()) == 2
 
     assert arrived(receiver) == EVENTS
@@ -154,3 +155,17 @@ def test_with_the_disk_full_the_turn_finishes_and_what_was_written_is_delivered(
     assert "disk may have been full" in home.run("doctor", exits=None).stdout
     home.run("flush", exits=None)
     assert arrived(receiver, 1) == ["on_session_start"]
+
+
+def test_a_cron_job_is_captured(home, entry, receiver):
+    home.configure(entry).install()
+
+    printed = home.script("""
+        from cron.jobs import create_job
+        from cron.scheduler import run_job
+        print(run_job(create_job("hello", "every 1h"))[0])
+    """)
+
+    assert printed.split()[-1] == "True"
+    assert arrived(receiver, 1) == ["on_session_end"]
+    assert receiver.requests[0].json["extra"]["platform"] == "cron"

@@ -1,5 +1,7 @@
 """One real Hermes waking the gateway of another."""
 
+import json
+
 import pytest
 
 from tests.hermes.home import WAKE_SECRET
@@ -20,7 +22,7 @@ def aimed_at(target, event, **keys):
 
 
 def guarded(home):
-    return [skip for skip in home.json("deliveries", "--skipped") if "loop guard" in skip["reason"]]
+    return [skip for skip in home.skips() if "loop guard" in skip.reason]
 
 
 @pytest.mark.parametrize("keys", [{}, {"format": "wake"}], ids=["plain", "wake"])
@@ -38,12 +40,12 @@ def test_a_turn_wakes_another_hermes_once_and_the_gateways_events_arrive(home, o
     assert [event["hook_event_name"] for event in events] == GATEWAY_EVENTS
     assert [event.get("woken") for event in events] == [None, True, True, True]
     [delivery] = home.settled()
-    assert (delivery["state"], delivery["last_status"]) == ("delivered", 202)
+    assert (delivery.state, delivery.last_status) == ("delivered", 202)
     assert len(guarded(other)) == 1
 
-    home.run("replay", delivery["id"], "--yes")
+    home.run("replay", delivery.id, "--yes")
     home.settled()
-    assert "duplicate" in home.run("show", delivery["id"]).stdout
+    assert "duplicate" in home.run("show", delivery.id).stdout
     [prompt] = prompts_of_runs(other.model)
     assert "Review on_session_end of default" in prompt
 
@@ -56,8 +58,8 @@ def test_an_event_that_the_route_does_not_want_is_shown_as_ignored(home, other):
 
     home.run("emit", "on_session_end", "--wait")
 
-    [delivery] = home.json("deliveries")
-    assert "ignored" in home.run("show", delivery["id"]).stdout
+    [delivery] = home.deliveries()
+    assert "ignored" in home.run("show", delivery.id).stdout
     assert prompts_of_runs(other.model) == []
 
 
@@ -72,5 +74,27 @@ def test_two_gateways_aimed_at_each_other_stop_by_themselves(home, other, event,
     # A plain entry is known for a Hermes once it has answered, so each wakes the other once.
     eventually(lambda: guarded(home), 120)
     for each in (home, other):
-        assert [(one["state"], one["last_status"]) for one in each.settled()] == [("delivered", 202)]
+        assert [(one.state, one.last_status) for one in each.settled()] == [("delivered", 202)]
         assert len([text for text in prompts_of_runs(each.model) if "woken: " in text]) == 1
+
+
+def test_the_outbox_remembers_a_woken_session_for_shell_hooks_and_chain_lifts_the_guard(home, make_receiver):
+    plain, chained = make_receiver(), make_receiver()
+    wake = {"events": ["subagent_stop"], "format": "wake", "rate_limit": None}
+    entries = [wake | {"url": plain.url}, wake | {"url": chained.url, "chain": True}]
+    home.configure(*entries, webhookd={"autostart": False}).install()
+
+    def fire(name, session, **extra):
+        event = {"hook_event_name": name, "session_id": session, "extra": extra}
+        home.run("hook", input=json.dumps(event))
+
+    fire("on_session_start", "woken", platform="webhook")
+    fire("subagent_start", "woken", child_session_id="child")
+    home.run("flush")
+    fire("subagent_stop", "child")
+    fire("subagent_stop", "typed")
+    home.run("flush")
+
+    assert [request.json["session_id"] for request in plain.requests] == ["typed"]
+    got = {request.json["session_id"]: request.json.get("woken") for request in chained.requests}
+    assert got == {"child": True, "typed": None}

@@ -72,6 +72,9 @@ class _Shift:
 
     def _deliver(self) -> None:
         with Instance.open(self._config_path) as instance:
+            self._follow(instance.config)
+            if self._ending:
+                return
             asyncio.run(self._until_idle(instance))
             if not self._state_dir.exists():
                 return
@@ -84,12 +87,18 @@ class _Shift:
 
         def done() -> bool:
             launch.cap_log(str(self._state_dir))
-            if (config := instance.config) is not self._snapshot_of:
-                control.take_snapshot(config)
-                self._snapshot_of = config
+            self._follow(instance.config)
             return self.must_end() or (worker.idle_for or 0) >= LINGER
 
         await worker.run(until=done)
+
+    def _follow(self, config: Config) -> None:
+        """`webhookd hook` reads no YAML, so only the snapshot can tell it that autostart is off."""
+        if config is not self._snapshot_of:
+            control.take_snapshot(config)
+            self._snapshot_of = config
+        if not config.settings.autostart:
+            self._ending = True
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from webhookd import spool
 from webhookd.config import Config, Settings, load_config
 from webhookd.config.entry import HERMES_KEYS
 from webhookd.config.locate import HERMES_NAME, ensure_state_dir, profile_home, state_dir_for
@@ -101,15 +102,17 @@ def _backlog(config: Config) -> list[str]:
     from webhookd.instance import Instance  # slow to import, and `install` does without
     from webhookd.operations.status import status
 
+    pending, waiting = 0, spool.summary(config.spool_dir).waiting
     try:
         with Instance.open(config.path) as instance:
-            found = status(instance)
+            database = instance.database
+            if not database.is_sqlite or Path(database.address).exists():  # looking would make one
+                pending = sum(endpoint.pending for endpoint in status(instance).endpoints)
     except WebhookdError as error:
         return [f"the outbox may hold a backlog, but cannot be read: {error}"]
-    pending = sum(endpoint.pending for endpoint in found.endpoints)
-    if not (pending or found.spool.waiting):
+    if not (pending or waiting):
         return []
-    counts = f"{pending:,} in the outbox, {found.spool.waiting:,} in the spool"
+    counts = f"{pending:,} in the outbox, {waiting:,} in the spool"
     return [f"still to be sent: {counts}; `webhookd flush` sends them, before or after this"]
 
 
