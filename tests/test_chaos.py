@@ -11,8 +11,8 @@ LANES = {1: "a", 2: "a", 3: "b", 4: None, 5: None}
 A, B = 101, 102  # workers
 
 
-def arrival(event, at, *, accepted=True, worker=A, id=None):
-    return Arrival(event, id or f"id{event}", at, accepted, worker, "ours")
+def arrival(event, at, *, accepted=True, worker=A, id=None, late=False):
+    return Arrival(event, id or f"id{event}", at, accepted, worker, "ours", late)
 
 
 def breaches(*arrivals, faults=(), without=()):
@@ -84,6 +84,11 @@ def test_overtaking_in_a_lane_is_noticed(arrivals):
 def test_only_a_fault_of_that_worker_at_that_time_explains_a_duplicate(fault, explains):
     found = breaches(arrival(4, 20), arrival(4, 40, worker=B), faults=[fault])
     assert found == ({} if explains else {"unexplained duplicates": [4]})
+
+
+def test_only_the_attempt_that_was_answered_too_late_may_be_repeated():
+    assert breaches(arrival(4, 20, late=True), arrival(4, 90)) == {}
+    assert breaches(arrival(4, 20), arrival(4, 90, late=True)) == {"unexplained duplicates": [4]}
 
 
 def test_one_kill_does_not_explain_a_second_repeat():

@@ -1,15 +1,18 @@
 import argparse
 import contextlib
 import sys
+import textwrap
 import time
 from collections import Counter
 
 from benchmarks import chaos as package
+from benchmarks.chaos.check import Arrival
 from benchmarks.chaos.run import Outcome, Plan, chaos
 from benchmarks.processes import scratch
 from benchmarks.report import DATABASES
 from tests.support.postgres import ThrowawayServer
 from tests.support.project import Project
+from webhookd.clock import iso
 
 _EXAMPLES = 3
 
@@ -29,11 +32,11 @@ def main() -> int:
         began = time.time()
         server = ThrowawayServer(durable=True) if database == "postgres" else contextlib.nullcontext()
         with scratch() as folder, server as postgres, Project(folder / "project") as project:
-            held &= report(chaos(plan, project, postgres), began)
+            held &= report(chaos(plan, project, postgres), began, project)
     return 0 if held else 1
 
 
-def report(outcome: Outcome, began: float) -> bool:
+def report(outcome: Outcome, began: float, project: Project) -> bool:
     findings = outcome.findings
     refused = sum(not arrival.accepted for arrival in outcome.arrivals)
     print(f"  {len(outcome.arrivals):,} requests in {time.time() - began:.0f} s; {refused:,} were refused")
@@ -42,17 +45,24 @@ def report(outcome: Outcome, began: float) -> bool:
     for breach, events in findings.breaches.items():
         print(f"  {breach}: {len(events):,}")
         for event in events[:_EXAMPLES]:
-            for each in (arrival for arrival in outcome.arrivals if arrival.event == event):
-                answer = "taken" if each.accepted else "refused"
-                print(f"    event {event} at {each.at - began:.3f} s from worker {each.worker}: {answer}")
+            _retell([arrival for arrival in outcome.arrivals if arrival.event == event], project)
     for trouble in outcome.troubles:
         print(f"  {trouble}")
     held = not (outcome.troubles or any(findings.breaches.values()))
     if not held:
         for fault in outcome.faults:
-            print(f"    {fault.kind} at {fault.began - began:.3f} s, worker {fault.worker}")
+            print(f"    {iso(fault.began)} to {iso(fault.ended)}: {fault.kind}, worker {fault.worker}")
     print("  The promises held.\n" if held else "  A PROMISE WAS BROKEN.\n", flush=True)
     return held
+
+
+def _retell(arrivals: list[Arrival], project: Project) -> None:
+    """One event as the receiver saw it, and then as webhookd logged it."""
+    for each in arrivals:
+        answer = "taken" if each.accepted else "refused"
+        print(f"    {iso(each.at)}: event {each.event} from worker {each.worker} was {answer}")
+    for delivery in {each.delivery_id for each in arrivals}:
+        print(textwrap.indent(project.run("show", delivery, exits=None).stdout, "      "))
 
 
 def _listed(counts: Counter[str]) -> str:

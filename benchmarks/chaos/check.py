@@ -22,6 +22,7 @@ class Arrival:
     accepted: bool  # the receiver answered 2xx
     worker: int | None  # whose connection it came on; None if that worker had died by then
     receiver: str
+    late: bool = False  # answered about a whole `timeout` after it was signed, so the attempt had failed
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ def check(lanes: Mapping[int, str | None], arrivals: Sequence[Arrival], faults: 
         if earlier := last_taken.pop(arrival.event, None):
             if fault := next((fault for fault in faults if fault.explains(earlier, arrival)), None):
                 findings.explained[fault.kind] += 1
+            elif earlier.late:
+                findings.explained["answered too late"] += 1
             else:
                 findings.unexplained.append(arrival.event)
         if arrival.accepted:

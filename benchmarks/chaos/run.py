@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import datetime
 
 from benchmarks.chaos.check import DATABASE_CRASH, UNRECORDED, Arrival, Fault, Findings, check
 from benchmarks.chaos.crew import Crew
@@ -116,7 +117,8 @@ class _Run:
         (answer,) = self.chance.choices(*ANSWERS)
         number, delivery = request.json["extra"]["number"], request.json["delivery_id"]
         worker, receiver = self.connection.worker, self.orders[number]
-        self.arrivals.append(Arrival(number, delivery, request.at, answer == 200, worker, receiver))
+        late = time.time() - datetime.fromisoformat(request.json["timestamp"]).timestamp() > 0.9 * TIMEOUT
+        self.arrivals.append(Arrival(number, delivery, request.at, answer == 200, worker, receiver, late))
         if answer == 200:
             self.taken.add(number)
         return answer
