@@ -21,6 +21,7 @@ from benchmarks.report import DATABASES, Effort, Row, percentile, progress
 from benchmarks.sink import Sink, sink
 from tests.support.ports import free_port, listening
 from tests.support.project import Process
+from tests.support.receiver import Receiver
 from tests.support.strict import signature
 from tests.support.waiting import eventually
 from webhookd.clock import iso
@@ -38,7 +39,11 @@ _LONGEST_LOAD = 120
 _FILTERS = (
     *("", "state=failed", "state=pending", "state=cancelled", "endpoint=bench", "event=held", "since=1h"),
     *("session=20260101_120000_000007", "cursor=500", "since=1h&state=failed", "endpoint=bench&event=held"),
-    *("state=delivered&event=held", "state=failed&event=post_tool_call", "endpoint=held&state=delivered"),
+    *(
+        "state=delivered&event=held",
+        "session=none&event=post_tool_call&state=delivered",
+        "endpoint=held&state=delivered",
+    ),
 )
 _PATHS = {
     "page": [
@@ -126,13 +131,13 @@ def _pages(effort: Effort, database: str, receiver: Sink) -> Iterator[Row]:
 @contextlib.contextmanager
 def _large_outbox(database: str, receiver: Sink, times: int) -> Iterator[Box]:
     """Of each hundred deliveries, 85 are delivered, 5 failed and 10 held."""
-    failing = endpoint(f"http://127.0.0.1:{free_port()}/", name="failing", events=["failing"])
+    refusing = Receiver(400)
+    failing = endpoint(refusing.url, name="failing", events=["failing"])
     held = {"name": "held", "url": receiver.url, "events": ["held"], "secret_env": "BENCH_NEVER_SET"}
-    entries = endpoint(receiver.url), failing | {"retry": {"max_attempts": 1, "first_delay": "1ms"}}, held
-    with outbox(database, *entries, max_size="20GiB", **_CREDENTIALS) as box:
+    with outbox(database, endpoint(receiver.url), failing, held, max_size="20GiB", **_CREDENTIALS) as box:
         delivered = box.fill(events(850, size=0))
         box.fill([*events(50, size=0, name="failing"), *events(100, size=0, name="held")])
-        with box.worker() as worker:
+        with refusing, box.worker() as worker:
             receiver.collect(delivered, worker)
             eventually(lambda: count_states(box.instance)["pending"] == 100, 60)
         progress(f"{DATABASES[database]}: making {_SEED * times:,} deliveries")

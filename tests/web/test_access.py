@@ -35,7 +35,7 @@ def test_every_route_but_health_and_login_needs_the_token(guarded):
                 path,
                 offered,
             )
-    assert {guarded.as_stranger("GET", path).status_code for path in OPEN} == {200}
+    assert {guarded.as_stranger(how, path).status_code for path in OPEN for how in ("GET", "HEAD")} == {200}
     with guarded.connect() as client:
         client.sendall(b"GET /static/../v1/status HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert client.recv(12) == b"HTTP/1.1 404"

@@ -41,14 +41,16 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         try:
-            token = self._settings().token
-            if not token:
+            settings = self._settings()
+            if not settings.token:
                 access.check_local(headers)
             if scope["path"] == intake.PATH and scope["method"] == "POST":
-                await self._intake.post(scope, headers, receive, send)
+                await self._intake.post(scope, headers, receive, send, settings)
                 return
-            if token:
-                self._admit(Request(scope), headers, token)
+            if scope["method"] == "HEAD":  # uvicorn leaves out the body
+                scope = {**scope, "method": "GET"}
+            if settings.token:
+                self._admit(Request(scope), headers, settings.token)
             await self._pass_on(scope, headers, receive, _guarded(scope, send))
         except WebhookdError as error:
             await self._explain(Request(scope), as_refusal(error))(scope, receive, _guarded(scope, send))
@@ -69,7 +71,7 @@ class Gate:
     def _admit(self, request: Request, headers: access.Headers, token: str) -> None:
         path = request.scope["path"]
         # The API's writes carry no form token, so a cookie is not enough for them.
-        if request.method in ("GET", "HEAD") or not path.startswith("/v1/"):
+        if request.method == "GET" or not path.startswith("/v1/"):
             request.state.form_token = sessions.form_token(request, token, self._instance.clock.now())
             if request.state.form_token:
                 return

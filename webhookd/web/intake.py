@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.types import Receive, Scope, Send
 
+from webhookd.config.model import Settings
 from webhookd.event import MAX_BYTES, MAX_HOPS, Event, Receipt
 from webhookd.event.files import read_events
 from webhookd.instance import Instance
@@ -36,8 +37,9 @@ class Intake:
         self._bodies = bodies
         self._commits = Commits(instance)
 
-    async def post(self, scope: Scope, headers: access.Headers, receive: Receive, send: Send) -> None:
-        settings = self._instance.config.settings
+    async def post(
+        self, scope: Scope, headers: access.Headers, receive: Receive, send: Send, settings: Settings
+    ) -> None:
         secret = settings.ingest_secret if access.must_be_signed(headers, settings) else None
         body = await self._bodies.read(headers, receive, MAX_BYTES)
         try:
