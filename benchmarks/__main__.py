@@ -4,6 +4,8 @@ import os
 import platform
 import sys
 import time
+import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 import benchmarks
@@ -28,15 +30,16 @@ def main() -> int:
     print(f"Runs: {effort.runs}. Share of the full work: {effort.scale:.0%}.")
     began, rows, broken = time.monotonic(), [], []
     for name in options.parts or PARTS:
+        first = len(rows)
         try:
-            rows += (measured := _run(name, effort))
-        except BenchmarkError as error:
-            print(f"NOT MEASURED: {error}", flush=True)
-            broken.append(name)
-        else:
+            for row in _run(name, effort):
+                rows.append(row)
             if name == "drain":
-                chart.write(options.chart, measured, effort, system)
+                chart.write(options.chart, rows[first:], effort, system)
                 print(f"Chart: {options.chart}")
+        except Exception as error:  # one part's fault must not cost the rest of a long run
+            print(f"NOT MEASURED: {error if isinstance(error, BenchmarkError) else traceback.format_exc()}")
+            broken.append(name)
 
     judged = [row for row in rows if row.holds is not None]
     missed = [row for row in judged if not row.holds]
@@ -48,16 +51,15 @@ def main() -> int:
     return 1 if broken else 0
 
 
-def _run(name: str, effort: Effort) -> list[Row]:
+def _run(name: str, effort: Effort) -> Iterator[Row]:
     measure = importlib.import_module(f"benchmarks.{name}").measure
     print(f"\n{name}: {measure.__doc__}")
     show_heading()
-    began, rows = time.monotonic(), []
+    began = time.monotonic()
     for row in measure(effort):
         show(row)
-        rows.append(row)
+        yield row
     print(f"({time.monotonic() - began:.0f} s)", flush=True)
-    return rows
 
 
 def _options() -> argparse.Namespace:

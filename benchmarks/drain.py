@@ -19,6 +19,7 @@ CORES = min(os.cpu_count() or 1, 8)  # more processes would exhaust PostgreSQL's
 RECEIVER = "The receiver alone, fed from bare sockets"
 CEILING = "webhookd's HTTP stack, no storage"
 SERIAL = "webhookd's HTTP stack, no storage, one at a time"
+BARE = "A bare loop on webhookd's transport, one at a time"
 HTTPX = "A default httpx.AsyncClient, no storage"
 CELERY = "Celery + Redis"
 PROCRASTINATE = "Procrastinate + aiohttp"
@@ -42,7 +43,7 @@ def measure(effort: Effort) -> Iterator[Row]:
     rows = {name: Row(name, samples, "/s") for name, samples in rates.items()}
     yield from rows.values()
 
-    def compare(name: str, this: str, that: str, at_least: float | None) -> Row:
+    def compare(name: str, this: str, that: str, at_least: float | None = None) -> Row:
         return Row(name, ratios(rates[this], rates[that]), "x", at_least)
 
     def fastest(*names: str) -> str:
@@ -53,9 +54,10 @@ def measure(effort: Effort) -> Iterator[Row]:
         yield compare(f"{label}: unordered / Celery", unordered, CELERY, 3)
         yield compare(f"{label}: unordered / Procrastinate", unordered, PROCRASTINATE, 5)
         yield compare(f"{label}: unordered / a default httpx.AsyncClient", unordered, HTTPX, 8)
-        yield compare(f"{label}: unordered / the ceiling", unordered, CEILING, None)
+        yield compare(f"{label}: unordered / the ceiling", unordered, CEILING)
         yield compare(f"{label}: 100 sessions / unordered", ours(database, SESSIONS), unordered, 0.7)
-        yield compare(f"{label}: one session / a bare loop", ours(database, SINGLE), SERIAL, 0.4)
+        yield compare(f"{label}: one session / the bare loop", ours(database, SINGLE), BARE, 0.4)
+        yield compare(f"{label}: one session / the ceiling, one at a time", ours(database, SINGLE), SERIAL)
     best = fastest(*(ours(database, UNORDERED) for database in effort.databases))
     yield compare("The faster database / PgQueuer at its best", best, fastest(PGQUEUER, PGQUEUERS), 1)
     yield compare("The receiver / the fastest sender", RECEIVER, fastest(*rates.keys() - {RECEIVER}), 2)
@@ -78,11 +80,12 @@ def _senders(effort: Effort) -> dict[str, Callable[[], float]]:
         with store() as url:
             return peers.rate(sender, count, store=url, in_flight=IN_FLIGHT, processes=processes)
 
-    # A sender with no storage has no backlog to feel, so the slowest can be given less.
+    # A sender with no storage has no backlog to feel, so it gets as many events as time it well.
     senders = {
-        RECEIVER: partial(peers.rate, "raw_sockets", count, in_flight=IN_FLIGHT),
+        RECEIVER: partial(peers.rate, "raw_sockets", 3 * count, in_flight=IN_FLIGHT),
         CEILING: partial(peers.rate, "our_stack", count, in_flight=IN_FLIGHT),
         SERIAL: partial(peers.rate, "our_stack", count // 2, in_flight=1),
+        BARE: partial(peers.rate, "bare_transport", count // 2, in_flight=1),
         HTTPX: partial(peers.rate, "plain_httpx", max(count // 20, 200), in_flight=IN_FLIGHT),
     }
     for database in effort.databases:

@@ -136,6 +136,8 @@ class _Run:
         seen, progress_at = 0, time.time()
         while script or self.frozen or len(self.taken) < self.plan.events:
             time.sleep(0.005)
+            for receiver in self.receivers.values():
+                receiver.requests.clear()  # `arrivals` has what matters, in a fraction of the memory
             if emitting.done():
                 emitting.result()
             if script and len(self.taken) >= script[0][0] * self.plan.events:

@@ -1,30 +1,37 @@
-"""webhookd's ceiling: its httpx transport and event loop, with no storage, rendering or deadlines."""
+"""webhookd's ceiling: it renders, signs and POSTs as a worker does, and stores nothing."""
 
 import asyncio
-import ssl
+import time
 
-import httpx
 import uvloop
 
-from benchmarks.senders import IN_FLIGHT, URL, bodies, headers
-from webhookd.worker.transport import DirectTransport
+from benchmarks.events import NAME
+from benchmarks.senders import IN_FLIGHT, SECRET, URL, bodies
+from webhookd import jsontext, wire
+from webhookd.config import Endpoint
+from webhookd.event import Message
+from webhookd.outcome import Result
+from webhookd.worker.client import Client
 
-TARGET = httpx.URL(URL)
+ENDPOINT = Endpoint("bench", URL, (NAME,), secret=SECRET)
 
 
 async def work():
-    waiting = enumerate(bodies())
-    host = TARGET.netloc.decode()
+    # In the compact form that the outbox keeps.
+    waiting = enumerate([jsontext.dumps(jsontext.loads(body)) for body in bodies()])
 
-    async def send(transport):
-        for number, body in waiting:
-            fields = headers(body, number) | {"Host": host, "Content-Length": str(len(body))}
-            request = httpx.Request("POST", TARGET, headers=fields, stream=httpx.ByteStream(body))
-            if not (await transport.handle_async_request(request)).is_success:
-                raise RuntimeError("the receiver refused a request")
+    async def send(client):
+        for number, payload in waiting:
+            now = time.time()
+            request = wire.build_request(
+                ENDPOINT, Message(f"{number:032x}", NAME, payload, now, "bench"), now
+            )
+            outcome, _ = await client.attempt(ENDPOINT, request, now=now)
+            if outcome.result is not Result.DELIVERED:
+                raise RuntimeError(outcome.detail)
 
-    async with DirectTransport(ssl.create_default_context) as transport:
-        await asyncio.gather(*(send(transport) for _ in range(IN_FLIGHT)))
+    async with Client() as client:
+        await asyncio.gather(*(send(client) for _ in range(IN_FLIGHT)))
 
 
 if __name__ == "__main__":

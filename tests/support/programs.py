@@ -17,6 +17,9 @@ _HOW_TO_GET = {
     "pg_ctl": "apt-get install postgresql",
     "pg_dump": "apt-get install postgresql",
     "psql": "apt-get install postgresql",
+    "setpriv": "apt-get install util-linux",
+    "unshare": "apt-get install util-linux",
+    "tinyproxy": "apt-get install tinyproxy-bin",
     "systemd-analyze": "apt-get install systemd",
 }
 
