@@ -86,6 +86,11 @@ def test_an_array_and_json_lines_are_read_however_they_were_saved(guarded, recei
     assert [request.json["extra"] for request in receiver.wait_for(8)] == [e["extra"] for e in EVENTS] * 4
 
 
+def test_a_client_that_offers_http2_is_heard_all_the_same(guarded):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    assert guarded.post("/v1/events", content=LINES, headers=offer).json()["accepted"] == 2
+
+
 def test_json_lines_can_be_signed_with_a_timestamp(guarded):
     now = str(int(time.time()))
     signature = mac(INGEST_SECRET, f"{now}.{LINES}".encode())

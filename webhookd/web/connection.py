@@ -1,6 +1,7 @@
 """One client's connection. uvicorn sets no limit on slow clients or on the size of headers; this does."""
 
 import asyncio
+import re
 from typing import Any
 
 import msgspec
@@ -9,6 +10,8 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 PATIENCE = 10.0  # seconds for which a client may keep us waiting
 SLOWEST = 16 * 1024  # bytes a second; each byte that arrives buys its share of more time
 LARGEST_HEAD = 64 * 1024
+
+_UPGRADE = re.compile(rb"\nupgrade:", re.IGNORECASE)
 
 
 class Connection(HttpToolsProtocol):
@@ -29,6 +32,7 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._give_up_at = min(self._give_up_at + len(data) / SLOWEST, self.loop.time() + PATIENCE)
         if self._head is not None:
+            data = _without_upgrade(data)
             room = LARGEST_HEAD - self._head
             self._head += len(data)
             if len(data) > room:
@@ -79,3 +83,10 @@ class Connection(HttpToolsProtocol):
         head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close" % len(body)
         self.transport.write(STATUS_LINE[status] + head + b"\r\n\r\n" + body)
         self.transport.close()
+
+
+def _without_upgrade(data: bytes) -> bytes:
+    """Java's client offers HTTP/2 with each request, and httptools drops the body of one that does."""
+    end = data.find(b"\r\n\r\n")
+    match = _UPGRADE.search(data, 0, len(data) if end < 0 else end)
+    return data[: match.start()] + b"\nx-upgrade:" + data[match.end() :] if match else data
