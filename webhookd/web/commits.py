@@ -13,6 +13,7 @@ from webhookd.instance import Instance
 # A group closes at either bound, so that the worker's own writes never wait long for their turn.
 _GROUP_EVENTS = 1000
 _GROUP_BYTES = 4 * 1024 * 1024
+_PAUSE, _MOST_PAUSES = 0.001, 5
 
 
 class _Waiting(NamedTuple):
@@ -25,6 +26,7 @@ class Commits:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._waiting: deque[_Waiting] = deque()
+        self._crowd = 0  # requests in progress when the last commit ended
         self._writer: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "webhookd-intake")
 
@@ -38,7 +40,22 @@ class Commits:
 
     async def _write(self) -> None:
         while self._waiting:
-            await self._commit(self._next_group())
+            await self._gather()
+            group = self._next_group()
+            await self._commit(group)
+            self._crowd = len(group) + len(self._waiting)
+
+    async def _gather(self) -> None:
+        """Senders that were just answered are about to post again, and a commit costs as much as 15 events.
+
+        So wait while more keep coming, until all of them are back. A lone sender never waits.
+        """
+        seen = 0
+        for _ in range(_MOST_PAUSES):
+            if not seen < len(self._waiting) < self._crowd:
+                return
+            seen = len(self._waiting)
+            await asyncio.sleep(_PAUSE)
 
     def _next_group(self) -> list[_Waiting]:
         group, events, size = [], 0, 0
