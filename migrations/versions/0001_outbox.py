@@ -49,12 +49,12 @@ def upgrade() -> None:
     )
     op.create_index("webhookd_deliveries_created", "webhookd_deliveries", ["created_at"])
     op.create_index("webhookd_deliveries_endpoint", "webhookd_deliveries", ["endpoint", "state", "seq"])
-    op.create_index("webhookd_deliveries_event", "webhookd_deliveries", ["event", "seq"])
+    op.create_index("webhookd_deliveries_event", "webhookd_deliveries", ["event", "endpoint", "state", "seq"])
     op.create_index("webhookd_deliveries_event_seq", "webhookd_deliveries", ["event_seq"])
     op.create_index(
         "webhookd_deliveries_finished",
         "webhookd_deliveries",
-        ["state", "finished_at"],
+        ["state", "finished_at", "endpoint"],
         **_having("finished_at"),
     )
     op.create_index("webhookd_deliveries_id", "webhookd_deliveries", ["id"], unique=True)
@@ -127,6 +127,7 @@ def upgrade() -> None:
         sa.Column("failed_at", sa.Double(), nullable=True),
         sa.Column("failing_awake", sa.Double(), nullable=True),
         sa.Column("blocking_since", sa.Double(), nullable=True),
+        sa.Column("retry_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("seq"),
     )
     op.create_index(
@@ -136,6 +137,7 @@ def upgrade() -> None:
         "webhookd_queue_lane", "webhookd_queue", ["endpoint", "lane", "phase", "seq"], **_having("lane")
     )
     op.create_index("webhookd_queue_prompt", "webhookd_queue", ["prompt"], **_having("prompt"))
+    op.create_index("webhookd_queue_retry", "webhookd_queue", ["endpoint", "retry_at"], **_having("retry_at"))
     op.create_index("webhookd_queue_timer", "webhookd_queue", ["phase", "timer"], **_having("timer"))
     op.create_index("webhookd_queue_token", "webhookd_queue", ["endpoint", "token"], **_having("token"))
     op.create_table(

@@ -1,10 +1,11 @@
 import itertools
 import threading
+import time
 from collections import defaultdict
 
 from tests.support.receiver import HANG, Reply
 from tests.support.waiting import eventually
-from tests.worker.rig import numbers
+from tests.worker.rig import Rig, numbers
 from webhookd.operations.status import status
 
 
@@ -36,6 +37,15 @@ def test_three_workers_share_one_rate_limit(each_rig, receiver):
 
     arrivals = sorted(request.at - began for request in receiver.wait_for(12))
     assert [at for place, at in enumerate(arrivals) if at < place / 10] == []
+
+
+def test_a_worker_whose_clock_is_wrong_goes_by_the_databases(project, postgres_url, receiver):
+    with Rig(project, database=postgres_url) as rig:
+        rig.clock.now = lambda: time.time() + 3600
+        rig.configure({"url": receiver.url, "rate_limit": "100/s"})
+        rig.emit(3)
+        rig.start()
+        assert numbers(receiver.wait_for(3)) == [0, 1, 2]
 
 
 def test_a_receiver_slower_than_any_heartbeat_gets_one_request(each_rig, receiver):

@@ -87,6 +87,37 @@ def test_the_breaker_sends_one_probe_at_a_time_in_turns_then_releases_the_backlo
     assert rest == sorted(set(range(8)) - {probe})
 
 
+def test_a_retry_that_is_due_does_not_wait_for_the_backlog(each_rig, receiver):
+    receiver.script(500)
+    retry = {"first_delay": 0.001}
+    each_rig.configure({"url": receiver.url, "order": "none", "concurrency": 1, "retry": retry})
+    each_rig.emit(300)
+    each_rig.drain()
+
+    assert numbers(receiver.accepted).index(0) < 200
+
+
+def test_one_hanging_attempt_does_not_hold_up_those_claimed_with_it(each_rig, make_receiver):
+    receiver = make_receiver(lambda request: HANG if request.json["extra"]["n"] == 100 else 200)
+    each_rig.configure({"url": receiver.url, "concurrency": 2, "timeout": 60})
+    for n in range(200):
+        each_rig.emit(session=f"s{n // 2}", first=n)
+    each_rig.start()
+
+    assert set(numbers(receiver.wait_for(198, accepted=True))) == set(range(200)) - {100, 101}
+
+
+def test_endpoints_with_large_events_take_turns_at_the_memory(rig, make_receiver, monkeypatch):
+    monkeypatch.setattr("webhookd.worker.plan._PAYLOAD_BUDGET", 50_000)
+    receiver = make_receiver(Reply(after=0.005))
+    rig.configure(*({"name": name, "url": f"{receiver.origin}/{name}", "order": "none"} for name in "abc"))
+    rig.emit(12, text="x" * 100_000)
+    rig.drain()
+
+    assert receiver.most_in_flight <= 2
+    assert all(5 <= [r.path for r in receiver.requests[:24]].count(f"/{name}") <= 11 for name in "abc")
+
+
 def test_retry_after_rests_the_whole_endpoint(each_rig, make_receiver):
     receiver = make_receiver(clock=each_rig.clock)
     receiver.script(Reply(429, headers={"Retry-After": 600}))
@@ -100,6 +131,17 @@ def test_retry_after_rests_the_whole_endpoint(each_rig, make_receiver):
     each_rig.advance(600)
     first, *later = receiver.wait_for(3)
     assert min(request.at for request in later) - first.at >= 600
+
+
+def test_resume_ends_a_rest_that_the_receiver_asked_for(rig, receiver):
+    receiver.script(Reply(429, headers={"Retry-After": 3000}))
+    rig.configure({"url": receiver.url})
+    rig.emit()
+    rig.start()
+    rig.wait_for_attempts(1)
+    repairs.resume(rig.instance, "ci")
+
+    assert numbers(receiver.wait_for(1, accepted=True)) == [0]
 
 
 def test_a_410_pauses_the_endpoint_and_keeps_its_backlog(each_rig, receiver):

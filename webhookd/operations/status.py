@@ -1,5 +1,6 @@
 """How an instance is doing."""
 
+import math
 from datetime import datetime
 from typing import Literal
 
@@ -203,7 +204,7 @@ def _endpoint_findings(row: EndpointStatus, now: float) -> list[Finding]:
     def note(serious: bool, message: str) -> None:
         found.append(Finding("error" if serious else "warning", f'endpoint "{row.name}": {message}'))
 
-    age = now - row.oldest_pending_at.timestamp() if row.oldest_pending_at else 0
+    age = math.ceil(now - row.oldest_pending_at.timestamp()) if row.oldest_pending_at else 0
     if row.health in ("failing", "down"):
         if row.pending:
             backlog = f"{row.pending:,} waiting for up to {span(age)}"

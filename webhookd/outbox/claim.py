@@ -5,12 +5,14 @@ The unit is a run: deliveries that one sender sends one after another, under one
 them being in flight.
 """
 
+import heapq
 import random
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, case, select
+from sqlalchemy import Connection, bindparam, case, select, update
 
 from webhookd import policy
 from webhookd.config.model import Endpoint
@@ -22,7 +24,7 @@ from webhookd.outbox.schema import LEASED, READY, attempts, deliveries, events, 
 
 LEASE_MARGIN = 14.0  # a lease outlasts the timeout by this: time to start the attempt and to record it
 RATE_HORIZON = 0.05  # how far ahead a claim books rate-limited starts
-SMALL = 64 * 1024  # a run may always begin with a payload this small, whatever the memory budget
+SMALL = 64 * 1024  # any run may hold this much, whatever the memory budget
 
 _FOREVER = 1e18
 _random = random.SystemRandom()
@@ -32,6 +34,11 @@ _DUE = (
     .where(queue.c.phase == READY)
     .order_by(queue.c.due_at, queue.c.seq)
     .limit(bindparam("limit"))
+)
+_RIPEN = (
+    update(queue)
+    .where(queue.c.endpoint == bindparam("name"), queue.c.retry_at <= bindparam("now"))
+    .values(retry_at=None, due_at=case((queue.c.phase == READY, queue.c.queued_at), else_=queue.c.due_at))
 )
 _LAST_ANSWER = (
     select(attempts.c.status)
@@ -70,6 +77,7 @@ class Appetite(msgspec.Struct, frozen=True):
     runs: int = 0
     length: int = 1
     bytes: int = 0
+    arrivals: int = 256  # how many new rows to put in line
 
 
 class Job(msgspec.Struct, gc=False):
@@ -88,6 +96,7 @@ class Job(msgspec.Struct, gc=False):
 class Run(msgspec.Struct):
     token: int
     jobs: list[Job]
+    size: int  # of its payloads
     start_at: float
     probe: bool
 
@@ -110,6 +119,9 @@ def claim(
     if gap:
         count = min(count, 1 + int((now + RATE_HORIZON - first_start) / gap))
     length = 1 if probe or gap else appetite.length
+    if state.last_error and not probe:
+        # A retry whose time has come goes by its age again, or it would wait for the whole backlog.
+        connection.execute(_RIPEN, {"name": endpoint.name, "now": now})
 
     lines = _within(
         appetite.bytes, _choose(connection, endpoint.name, count, length, _FOREVER if probe else now)
@@ -128,49 +140,58 @@ def claim(
     }
     if gap:
         state.next_start = first_start + gap * len(lines)
-    return [
-        # An alert can be cancelled without the lock, and so be gone by now.
-        Run(token, [jobs[seq] for seq in line if seq in jobs], first_start + gap * place, probe)
-        for place, (token, line) in enumerate(zip(tokens, lines, strict=True))
-    ]
+    runs = []
+    for place, (token, line) in enumerate(zip(tokens, lines, strict=True)):
+        own = [jobs[seq] for seq in line if seq in jobs]  # an alert can be cancelled without the lock
+        size = sum([len(job.message.payload) for job in own])
+        runs.append(Run(token, own, size, first_start + gap * place, probe))
+    return runs
 
 
 def _choose(connection: Connection, name: str, count: int, length: int, until: float) -> list[list[Any]]:
-    """The longest-due rows each begin a run. A lane's leader takes its followers; the rest share out."""
+    """The longest-due rows each begin a run. If runs are then short, the next due rows fill them."""
 
     def due(limit: int) -> Sequence[Any]:
         return connection.execute(_DUE, {"name": name, "until": until, "limit": limit}).all()
 
-    lines = [[row] for row in due(count)]
-    if length == 1:
+    lines = _with_followers(connection, name, due(count), length)
+    room = count * length - sum(map(len, lines))
+    if len(lines) < count or room < count * length / 4:
         return lines
-    laned = {line[0][1]: line for line in lines if line[0][1] is not None}
-    loose = [line for line in lines if line[0][1] is None]
-    if laned:
-        for row in lanes.followers(connection, name, list(laned), length - 1):
-            laned[row[1]].append(row)
-    if loose and len(lines) == count:
-        taken = {line[0][0] for line in lines}
-        more = [
-            row for row in due(count + len(loose) * (length - 1)) if row[1] is None and row[0] not in taken
-        ]
-        for place, line in enumerate(loose):
-            line += more[place :: len(loose)]
+    usual = ceil(sum(map(len, lines)) / count)
+    leaders = {line[0][0] for line in lines}  # by seq, as a commit meanwhile may have shifted their places
+    more = [row for row in due(count + ceil(room / usual)) if row[0] not in leaders]
+    chains = _with_followers(connection, name, more, min(2 * usual, length))
+    shortest = [(len(line), place) for place, line in enumerate(lines)]
+    heapq.heapify(shortest)
+    for chain in chains:
+        taken, place = shortest[0]
+        lines[place] += chain[: length - taken]
+        heapq.heapreplace(shortest, (len(lines[place]), place))
     return lines
 
 
+def _with_followers(connection: Connection, name: str, leaders: Sequence[Any], most: int) -> list[list[Any]]:
+    chains = [[row] for row in leaders]
+    if most > 1 and (laned := {chain[0][1]: chain for chain in chains if chain[0][1] is not None}):
+        for row in lanes.followers(connection, name, list(laned), most - 1):
+            laned[row[1]].append(row)
+    return chains
+
+
 def _within(budget: int, lines: list[list[Any]]) -> list[list[int]]:
-    """Cut the runs to the memory budget, leaders first. The last payload taken may overshoot it."""
+    """Cut the runs to the memory budget, first rows first. The last of those taken may overshoot it."""
     begun = []
     for line in lines:
         if budget > 0 or line[0][2] <= SMALL:
             budget -= line[0][2]
             begun.append(line)
     kept = []
-    for leader, *rest in begun:
-        seqs = [leader[0]]
+    for (first, _, held), *rest in begun:
+        seqs = [first]
         for seq, _, size in rest:
-            if size > budget:
+            held += size
+            if size > budget and held > SMALL:
                 break
             budget -= size
             seqs.append(seq)

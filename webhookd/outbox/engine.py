@@ -97,10 +97,12 @@ class Database:
             return work(connection)
 
     def _write(self, work: Callable[[Connection], T], brief: bool) -> T:
-        begin = "BEGIN IMMEDIATE" if self.is_sqlite else _SETTINGS.format(idle="5s" if brief else "0")
         with self._writing, self._explained():
             with self.engine.begin() as connection:
-                connection.exec_driver_sql(begin)
+                if self.is_sqlite:
+                    sqlite.begin(connection.connection.driver_connection)
+                else:
+                    connection.exec_driver_sql(_SETTINGS.format(idle="5s" if brief else "0"))
                 result = work(connection)
             if self.is_sqlite:
                 sqlite.checkpoint(self.engine)

@@ -1,6 +1,6 @@
 """Reading the delivery log. Every list is served from an index, so its cost does not grow with the log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -68,8 +68,12 @@ def find(
         tests.append(_d.seq > after)
     page = select(_d.seq).where(*tests).order_by(_d.seq.desc() if after is None else _d.seq).limit(limit)
     pages: list[Select[Any]] = [page]
-    if wanted.endpoint is not None and wanted.state is None and wanted.session is None:
-        pages = [page.where(_d.state == state) for state in STATES]  # that index goes by state first
+    if wanted.session is None and not wanted.ids:
+        # An index gives rows in order only once all its leading columns are fixed, so each run is read apart.
+        if wanted.event is not None and wanted.endpoint is None:
+            pages = [page.where(_d.endpoint == name) for name in _endpoints_of(connection, wanted.event)]
+        if wanted.state is None and (wanted.event, wanted.endpoint) != (None, None):
+            pages = [page.where(_d.state == state) for page in pages for state in STATES]
     seqs = sorted((seq for page in pages for seq in connection.scalars(page).all()), reverse=after is None)
     rows = connection.execute(
         select(deliveries, queue.c.phase, queue.c.due_at, queue.c.timer)
@@ -178,9 +182,21 @@ def mark_flushed(connection: Connection, now: float) -> float:
     return last
 
 
+def _endpoints_of(connection: Connection, event: str) -> Iterator[str]:
+    first = select(func.min(_d.endpoint)).where(_equals(_d.event, event))
+    name = connection.scalar(first)
+    while name is not None:
+        yield name
+        name = connection.scalar(first.where(_d.endpoint > name))
+
+
 def _tests(connection: Connection, wanted: Filter) -> list[ColumnElement[bool]]:
     pairs = ((_d.endpoint, wanted.endpoint), (_d.state, wanted.state), (_d.event, wanted.event))
-    tests = [_equals(column, value) for column, value in pairs if value is not None]
+    # A session is far narrower than these, and adding empty text keeps the planner off their indexes.
+    narrow = wanted.session is not None or wanted.ids
+    tests = [
+        _equals(column + "" if narrow else column, value) for column, value in pairs if value is not None
+    ]
     if wanted.session is not None:
         tests.append(_equals(_d.session_id, wanted.session))
     if wanted.ids:

@@ -36,9 +36,10 @@ def reclaim(
     *,
     worker: int,
     running: Collection[int],
+    returned: Collection[tuple[int, int]],
     take_over: bool,
 ) -> tuple[int, set[int]]:
-    """Free what `worker` has stopped running, and every lease that ran out.
+    """Free what `worker` has stopped running or has `returned` (seq, token), and every lease that ran out.
 
     Returns how many runs are still leased, and the lanes that may need a leader.
     """
@@ -51,9 +52,11 @@ def reclaim(
         else:
             live += 1
 
-    if not lost and not dropped:
+    ended, given_back = {*lost, *dropped}, set(returned)
+    if not (tokens := ended | {token for _, token in returned}):
         return live, set()
-    rows = connection.execute(_OF_RUNS, {"name": name, "tokens": lost + dropped}).all()
+    rows = connection.execute(_OF_RUNS, {"name": name, "tokens": tokens}).all()
+    rows = [row for row in rows if row.token in ended or (row.seq, row.token) in given_back]
     if unknown := [row.seq for row in rows if row.token in lost]:
         _log_unknown(connection, name, unknown, now)
     touched = lanes.line_up(connection, [(row.seq, row.lane) for row in rows])

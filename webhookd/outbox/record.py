@@ -32,7 +32,10 @@ _TROUBLES = select(
     queue.c.blocking_since,
 ).where(_listed)
 _REMOVE = delete(queue).where(_listed)
-_RETRY = "seq phase due_at token worker lane session uncertain tries failed_at failing_awake blocking_since"
+_RETRY = (
+    "seq phase due_at retry_at token worker lane session uncertain"
+    " tries failed_at failing_awake blocking_since"
+)
 ATTEMPT_BYTES = func.coalesce(func.length(attempts.c.response), 0) + func.coalesce(
     func.length(attempts.c.detail), 0
 )
@@ -158,7 +161,9 @@ class Recorder:
             place = (None, None) if step.step_aside else (lane, session)
             uncertain = job.uncertain or outcome.uncertain or None
             history = msgspec.structs.astuple(step.trouble)
-            self._retry_rows.append((job.seq, READY, step.due_at, None, None, *place, uncertain, *history))
+            self._retry_rows.append(
+                (job.seq, READY, step.due_at, step.due_at, None, None, *place, uncertain, *history)
+            )
             self._delivery_rows.append(
                 (job.seq, "pending", job.attempts + 1, outcome.status, outcome.detail, None)
             )

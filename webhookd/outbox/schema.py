@@ -83,10 +83,10 @@ deliveries = Table(
     Index("webhookd_deliveries_event_seq", "event_seq"),
     Index("webhookd_deliveries_endpoint", "endpoint", "state", "seq"),
     Index("webhookd_deliveries_state", "state", "seq"),
-    Index("webhookd_deliveries_event", "event", "seq"),
+    Index("webhookd_deliveries_event", "event", "endpoint", "state", "seq"),
     Index("webhookd_deliveries_session", "session_id", "seq"),
     Index("webhookd_deliveries_created", "created_at"),
-    _partial("webhookd_deliveries_finished", "state", "finished_at", having="finished_at"),
+    _partial("webhookd_deliveries_finished", "state", "finished_at", "endpoint", having="finished_at"),
     sqlite_autoincrement=True,
 )
 
@@ -115,9 +115,11 @@ queue = Table(
     Column("failed_at", Double),
     Column("failing_awake", Double),
     Column("blocking_since", Double),
+    Column("retry_at", Double),  # a copy of `due_at`, until the row has its old place in line again
     _partial("webhookd_queue_due", "endpoint", "due_at", "seq", having="due_at"),
     _partial("webhookd_queue_lane", "endpoint", "lane", "phase", "seq", having="lane"),
     _partial("webhookd_queue_token", "endpoint", "token", having="token"),
+    _partial("webhookd_queue_retry", "endpoint", "retry_at", having="retry_at"),
     _partial("webhookd_queue_timer", "phase", "timer", having="timer"),
     _partial("webhookd_queue_prompt", "prompt", having="prompt"),
 )

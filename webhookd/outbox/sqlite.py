@@ -1,8 +1,10 @@
 """A SQLite file, set up to be durable and to be shared between processes."""
 
 import sqlite3
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event
 
@@ -56,6 +58,21 @@ def _prepare(raw: sqlite3.Connection, journal: object) -> None:
         PRAGMA cache_size = -8000;
         """
     )
+    if raw.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
+        raw.execute("PRAGMA busy_timeout = 1")  # here only the start of a write waits, and `begin` does that
+
+
+def begin(raw: Any) -> None:
+    """Take the write lock. SQLite's own wait looks ever more seldom, so a busy worker would starve others."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            raw.execute("BEGIN IMMEDIATE")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.0002)  # some kinds of busy return without waiting
 
 
 def checkpoint(engine: Engine, *, force: bool = False) -> None:
@@ -73,7 +90,7 @@ def checkpoint(engine: Engine, *, force: bool = False) -> None:
     guard, copier = engine.raw_connection(), engine.raw_connection()
     try:
         with suppress(sqlite3.OperationalError):  # busy or out of space: the next write tries again
-            guard.cursor().execute("BEGIN IMMEDIATE")
+            begin(guard.driver_connection)
             copier.cursor().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
     finally:
         copier.close()

@@ -11,8 +11,6 @@ from webhookd.outbox.claim import Appetite, Run, claim
 from webhookd.outbox.record import Notice, Recorder, Report
 from webhookd.policy import Moment
 
-_ADMITTED = 256  # at least, in one turn; more would let one flood of arrivals hold up other endpoints
-
 
 class Turn(msgspec.Struct, frozen=True):
     endpoint: Endpoint
@@ -20,6 +18,7 @@ class Turn(msgspec.Struct, frozen=True):
     appetite: Appetite = Appetite()
     reports: Sequence[Report] = ()
     running: Collection[int] = ()  # the tokens of this worker's unfinished runs; its other leases end
+    returned: Collection[tuple[int, int]] = ()  # (seq, token) that an unfinished run will not reach
     take_over: bool = True
 
 
@@ -27,6 +26,7 @@ class Yield(msgspec.Struct, frozen=True):
     runs: list[Run]
     notices: list[Notice]
     gateway: bool
+    down: bool
     next_at: float | None  # when a claim could next find work
     admitted: bool  # it put new arrivals in line, which is progress even if it claimed none
 
@@ -46,15 +46,16 @@ def take_turn(connection: Connection, turn: Turn, moment: Moment) -> Yield:
         moment.now,
         worker=turn.worker,
         running=turn.running,
+        returned=turn.returned,
         take_over=turn.take_over,
     )
     arrived: set[int] = set()
     if appetite.runs:
-        arrived = lanes.admit(connection, endpoint.name, max(_ADMITTED, 2 * appetite.runs * appetite.length))
+        arrived = lanes.admit(connection, endpoint.name, appetite.arrivals)
     lanes.promote(connection, endpoint.name, recorder.lanes | freed | arrived)
     runs = claim(connection, endpoint, state, turn.worker, appetite, running, moment.now)
 
     if state != before:
         endpoints.save(connection, state)
     next_at = endpoints.next_claim(connection, state)
-    return Yield(runs, recorder.notices, state.gateway, next_at, bool(arrived))
+    return Yield(runs, recorder.notices, state.gateway, state.health.down, next_at, bool(arrived))

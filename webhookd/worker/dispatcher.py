@@ -10,7 +10,8 @@ import msgspec
 from webhookd.config import Config
 from webhookd.errors import OutboxError
 from webhookd.instance import Instance
-from webhookd.outbox.claim import Appetite, Run
+from webhookd.outbox.claim import Run
+from webhookd.outbox.record import Dismissal
 from webhookd.outbox.turn import Turn, Yield
 from webhookd.worker import plan, rounds
 from webhookd.worker.client import Client
@@ -21,8 +22,7 @@ from webhookd.worker.sender import Sender
 from webhookd.worker.station import Station
 
 _QUICK_POLL, _SLOW_POLL = 0.02, 0.5  # the gap between surveys doubles while nothing happens
-_CROWDED_WAIT = 0.1
-_PAYLOAD_BUDGET = 24 * 1024 * 1024  # in memory at once; a request is another copy or two
+_BREATHER = 0.002  # between rounds that only serve failing endpoints, so that others can write
 
 
 class Dispatcher:
@@ -90,19 +90,22 @@ class Dispatcher:
         now, in_force = time.monotonic(), None if self._stopping else self._config
         if turns := plan.turns(self._active.values(), in_force, self.peers, now):
             await self._take(turns)
+            if not any(station.answering for station, _ in turns):
+                await self._alarm.sleep(_BREATHER)
         elif not self._finished():
             latest = now + _SLOW_POLL if self._stopping else self._survey_at
             await self._alarm.sleep(plan.next_change(self._active.values(), now, latest) - now)
 
     async def _follow(self, config: Config) -> None:
-        states = await self._link.call(partial(rounds.adopt, self._instance, config), caller=self)
         for station in self._stations.values():
             station.halts += 1
+            # The new config may have the key that these lacked.
+            station.reports = [r for r in station.reports if not (type(r) is Dismissal and r.state == "held")]
+        states = await self._link.call(partial(rounds.adopt, self._instance, config), caller=self)
         for name, endpoint in config.endpoints.items():
             station = self._stations.setdefault(name, Station(endpoint))
             if station.endpoint.fingerprint != endpoint.fingerprint:
-                station.rest_until = station.next_start = 0.0
-                station.answering = None
+                station.next_start, station.answering, station.down = 0.0, None, False
             station.endpoint, station.gateway = endpoint, states[name].gateway
         self._journal.config(config, first=self._config is None)
         self._config = config
@@ -132,16 +135,13 @@ class Dispatcher:
             self.idle_since = self.idle_since or time.monotonic()
             self.on_idle()
 
-    async def _take(self, planned: list[tuple[Station, int]]) -> None:
+    async def _take(self, planned: plan.Plan) -> None:
         planned.sort(key=lambda pair: pair[0].endpoint.name)  # every worker locks in this order
-        room = _PAYLOAD_BUDGET - sum([sum(s.running.values()) for s in self._active.values()])
         turns, waiting = [], []
-        for station, runs in planned:
-            appetite = Appetite(runs, station.run_length, room // len(planned))
-            running = frozenset(station.running)
-            turns.append(
-                Turn(station.endpoint, self._id, appetite, station.reports, running, self._link.steady)
-            )
+        for station, appetite in planned:
+            told = station.reports, frozenset(station.running), station.returned
+            turns.append(Turn(station.endpoint, self._id, appetite, *told, self._link.steady))
+            station.returned = []
             waiting.append(station.recorded)
             station.reports, station.recorded, station.record_at = [], asyncio.Event(), None
         halts = [station.halts for station, _ in planned]
@@ -149,7 +149,9 @@ class Dispatcher:
         # If recording fails it is the write that is repeated, never the POSTs.
         while True:
             try:
-                taken = await self._link.call(partial(rounds.take_turns, self._instance, turns), caller=self)
+                served, claimed = await self._link.call(
+                    partial(rounds.take_turns, self._instance, turns), caller=self
+                )
                 break
             except OutboxError:
                 if self._stopping and (self._abandoning or not self._senders):
@@ -159,17 +161,11 @@ class Dispatcher:
 
         for recorded in waiting:
             recorded.set()
-        for (station, runs), got, halted in zip(planned, taken.yields, halts, strict=True):
-            self._absorb(station, got, taken, asked=runs > 0, halted=station.halts != halted)
+        for (station, _), (asked, got), halted in zip(planned, served, halts, strict=True):
+            station.served(asked, got, claimed.skew)
+            self._act_on(got, station, claimed, halted=station.halts != halted)
 
-    def _absorb(
-        self, station: Station, got: Yield, taken: rounds.Taken, *, asked: bool, halted: bool
-    ) -> None:
-        now = time.monotonic()
-        station.served_at, station.gateway = now, station.gateway or got.gateway
-        station.claim_at = None if got.next_at is None else got.next_at - taken.skew
-        crowded = asked and not got.runs and not got.admitted and (station.claim_at or now + 1) <= now
-        station.not_before = now + _CROWDED_WAIT if crowded else 0.0
+    def _act_on(self, got: Yield, station: Station, claimed: rounds.Claimed, *, halted: bool) -> None:
         if got.notices:
             self._journal.notices(got.notices)
         if got.notices or (got.next_at is None and not station.running):
@@ -179,12 +175,12 @@ class Dispatcher:
                 station.record_by(0)  # the next turn gives them back
             return
         for run in got.runs:
-            self._launch(station, run, taken)
+            self._launch(station, run, claimed)
 
-    def _launch(self, station: Station, run: Run, taken: rounds.Taken) -> None:
-        station.running[run.token] = sum([len(job.message.payload) for job in run.jobs])
-        sender = Sender(self._instance, self._client, station, run, taken.claimed_at, self._alarm.ring)
-        task = asyncio.create_task(sender.send(run.start_at - taken.skew))
+    def _launch(self, station: Station, run: Run, claimed: rounds.Claimed) -> None:
+        station.running[run.token] = run.size
+        sender = Sender(self._instance, self._client, station, run, claimed, self._alarm.ring)
+        task = asyncio.create_task(sender.send())
         self._senders.add(task)
         task.add_done_callback(self._sender_ended)
 

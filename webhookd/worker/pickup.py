@@ -20,6 +20,7 @@ log = logging.getLogger("webhookd")
 _BATCH_FILES = 500
 _BATCH_BYTES = 4 * 1024 * 1024
 _POLL = 1.0
+_STUCK_PAUSE = 3.0  # each try lists a spool that may be very full
 _TIDY_EVERY = 60.0
 
 
@@ -44,7 +45,8 @@ class Pickup:
                 if str(error) != self.stuck:
                     log.error("events are staying in the spool: %s", error)
                 self.drained_at, self.stuck = began, str(error)
-                await asyncio.sleep(_POLL)
+                self.first_pass.set()
+                await asyncio.sleep(_STUCK_PAUSE)
             except OutboxError:
                 await asyncio.sleep(_POLL)
             self.first_pass.set()

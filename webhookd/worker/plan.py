@@ -1,31 +1,42 @@
 """Whose turn it is, and for how many senders, so that endpoints which hang cannot starve the rest."""
 
+import math
 from collections.abc import Collection
 
 from webhookd.config import Config
+from webhookd.outbox.claim import Appetite
 from webhookd.worker.station import Station
 
 _TURNS = 8  # endpoints in one transaction: more would keep a healthy one waiting behind them
-_SILENT_HANDICAP = 0.5  # seconds by which an endpoint that does not answer yields its place
+_SILENT_TURNS = 2  # of those, endpoints that are not known to answer
+_SILENT_HANDICAP = 0.5  # seconds by which such an endpoint yields its place
+_PAYLOAD_BUDGET = 12 * 1024 * 1024  # in memory at once, for those that answer and again for the others
+
+Plan = list[tuple[Station, Appetite]]
 
 
-def turns(
-    stations: Collection[Station], config: Config | None, workers: int, now: float
-) -> list[tuple[Station, int]]:
-    """The stations to serve now, with how many runs each may claim. With no config, none may claim."""
+def turns(stations: Collection[Station], config: Config | None, workers: int, now: float) -> Plan:
+    """The stations to serve now, with the most that each may claim. With no config, none may claim."""
     if config is None:
-        return [(station, 0) for station in stations if station.must_record(now)][:_TURNS]
-    asking = [station for station in stations if station.must_record(now) or station.may_claim(now)]
+        return [(station, Appetite()) for station in stations if station.must_record(now)][:_TURNS]
+    memory = _Memory(stations)
+    asking = [
+        s for s in stations if s.must_record(now) or s.may_claim(now) or (s.hungry and memory.room(s) > 0)
+    ]
     if not asking:
         return []
     busy = {*asking, *(station for station in stations if station.running)}
     shares = _Shares(busy, config.settings.concurrency, workers=workers, alone=len(config.endpoints) == 1)
     asking.sort(key=lambda station: station.served_at + (0 if station.answering else _SILENT_HANDICAP))
-    chosen = []
+    chosen: Plan = []
+    silent = 0
     for station in asking:
+        if not station.answering and silent == _SILENT_TURNS:
+            continue
         runs = shares.take(station) if config.endpoints.get(station.endpoint.name) is station.endpoint else 0
         if runs or station.must_record(now):
-            chosen.append((station, runs))
+            chosen.append((station, station.appetite(runs, memory.room(station))))
+            silent += not station.answering
             if len(chosen) == _TURNS:
                 break
     return chosen
@@ -35,6 +46,23 @@ def next_change(stations: Collection[Station], now: float, latest: float) -> flo
     """When time alone could next give a station a turn."""
     times = [at for station in stations for at in (station.ask_at, station.record_at) if at and at > now]
     return min([latest, *times])
+
+
+class _Memory:
+    """The room for payloads. It is kept for whoever has waited longest, or large events could starve."""
+
+    def __init__(self, stations: Collection[Station]) -> None:
+        self._free = [_PAYLOAD_BUDGET, _PAYLOAD_BUDGET]
+        self._hungry_since = [math.inf, math.inf]
+        for station in stations:
+            kind = bool(station.answering)
+            self._free[kind] -= sum(station.running.values())
+            if station.hungry and station.claim_at is not None:
+                self._hungry_since[kind] = min(self._hungry_since[kind], station.served_at)
+
+    def room(self, station: Station) -> int:
+        kind = bool(station.answering)
+        return self._free[kind] if station.served_at <= self._hungry_since[kind] else 0
 
 
 class _Shares:
@@ -59,7 +87,11 @@ class _Shares:
         """How many more runs this station may start."""
         running = len(station.running)
         fair = self._each_answering if station.answering else self._each_silent
-        allowed = min(max(fair, 1), -(-station.endpoint.concurrency // self._workers))
+        if station.quick:
+            fair = self._common  # taking turns is fair too, and a whole turn costs less than many thin ones
+        allowed = (
+            1 if station.down else min(max(fair, 1), math.ceil(station.endpoint.concurrency / self._workers))
+        )
         ceiling = self._common if station.answering else self._doubtful
         count = max(0, min(allowed - running, ceiling - self._used))
         if not count and not running:

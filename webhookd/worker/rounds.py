@@ -3,10 +3,13 @@
 import time
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from webhookd import spool
 from webhookd.config import Config
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, endpoints, prompts
+from webhookd.outbox.claim import Appetite
 from webhookd.outbox.turn import Turn, Yield, take_turn
 from webhookd.worker import announce
 
@@ -19,9 +22,11 @@ class Survey(NamedTuple):
     spool_empty: bool
 
 
-class Taken(NamedTuple):
-    yields: list[Yield]
-    claimed_at: tuple[float, float]  # monotonic, and by the wall clock
+class Claimed(NamedTuple):
+    """When a claim began."""
+
+    monotonic: float
+    wall: float
     skew: float  # the outbox's clock less the monotonic one
 
 
@@ -44,15 +49,22 @@ def adopt(instance: Instance, config: Config) -> dict[str, endpoints.EndpointSta
     return database.write(write, brief=False)
 
 
-def take_turns(instance: Instance, turns: list[Turn]) -> Taken:
-    def write(connection: Connection) -> Taken:
-        claimed_at = time.monotonic(), instance.clock.now()
+def take_turns(instance: Instance, turns: list[Turn]) -> tuple[list[tuple[Appetite, Yield]], Claimed]:
+    """For each turn: what was left for it to ask, as all draw on the same memory, and what it got."""
+
+    def write(connection: Connection) -> tuple[list[tuple[Appetite, Yield]], Claimed]:
+        began = time.monotonic(), instance.clock.now()
         moment = instance.database.moment(connection)
-        skew = moment.now - time.monotonic()
-        yields = [take_turn(connection, turn, moment) for turn in turns]
-        if notices := [notice for got in yields for notice in got.notices]:
+        claimed = Claimed(*began, skew=moment.now - time.monotonic())
+        served, taken = [], 0
+        for turn in turns:
+            appetite = replace(turn.appetite, bytes=turn.appetite.bytes - taken)
+            got = take_turn(connection, replace(turn, appetite=appetite), moment)
+            served.append((appetite, got))
+            taken += sum([run.size for run in got.runs])
+        if notices := [notice for _, got in served for notice in got.notices]:
             announce.notices(connection, instance.intake, notices, moment)
-        return Taken(yields, claimed_at, skew)
+        return served, claimed
 
     return instance.database.write(write)
 

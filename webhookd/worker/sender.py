@@ -19,6 +19,7 @@ from webhookd.outbox.record import Attempt, Dismissal, Report
 from webhookd.outbox.retention import expiry_reason
 from webhookd.outcome import Result
 from webhookd.worker.client import Client
+from webhookd.worker.rounds import Claimed
 from webhookd.worker.station import Station
 
 log = logging.getLogger("webhookd")
@@ -34,7 +35,7 @@ _GOES_ON = (Result.DELIVERED, Result.REJECTED)
 
 
 class Sender:
-    """Sends one run. `claimed_at` is the time just before the claim: monotonic, and by the wall clock."""
+    """Sends one run."""
 
     def __init__(
         self,
@@ -42,7 +43,7 @@ class Sender:
         client: Client,
         station: Station,
         run: Run,
-        claimed_at: tuple[float, float],
+        claimed: Claimed,
         wake: Callable[[], None],
     ) -> None:
         self._intake: Intake = instance.intake
@@ -52,38 +53,51 @@ class Sender:
         self._endpoint = station.endpoint
         self._halts = station.halts
         self._run = run
-        self._claimed_at = claimed_at
+        self._claimed = claimed
         self._wake = wake
         self._unrecorded: deque[tuple[float, asyncio.Event]] = deque()
 
-    async def send(self, start_at: float) -> None:
+    async def send(self) -> None:
         station, jobs = self._station, deque(self._run.jobs)
         if gap := policy.spacing(self._endpoint):
-            start_at = max(start_at, station.next_start)
+            start_at = max(self._run.start_at - self._claimed.skew, station.next_start)
             station.next_start = start_at + gap
             await asyncio.sleep(start_at - time.monotonic())
         longest = _LATEST_START
+        timer = (
+            asyncio.get_running_loop().call_later(_STALE_RUN, self._give_back, jobs)
+            if len(jobs) > 1
+            else None
+        )
         while jobs and self._may_start(longest):
             report = await self._try(jobs[0])
             if report is None:
                 break
-            jobs.popleft().message.payload = b""  # the report may wait long for the database
+            jobs.popleft()
             self._hand_in(report)
             if type(report) is Attempt and report.outcome.result not in _GOES_ON:
                 break
             if jobs and (record := self._overdue_record()):
                 await record.wait()
             longest = _STALE_RUN
+        if timer:
+            timer.cancel()
         # Dropping the token is what gives the unsent ones back.
         del station.running[self._run.token]
         station.record_by(0)
         self._wake()
 
+    def _give_back(self, jobs: deque[Job]) -> None:
+        """One slow attempt must not hold up the rest of its run, which another sender can take."""
+        while len(jobs) > 1:
+            self._station.returned.append((jobs.pop().seq, self._run.token))
+            self._station.record_by(0)
+            self._wake()
+
     def _may_start(self, longest: float) -> bool:
         # Both clocks, since the monotonic one stands still while a laptop sleeps.
-        now = self._clock.now()
-        age = max(time.monotonic() - self._claimed_at[0], now - self._claimed_at[1])
-        return age < longest and self._station.halts == self._halts and now >= self._station.rest_until
+        age = max(time.monotonic() - self._claimed.monotonic, self._clock.now() - self._claimed.wall)
+        return age < longest and self._station.halts == self._halts
 
     async def _try(self, job: Job) -> Report | None:
         """None if the lease ran low before the request could leave."""
@@ -94,6 +108,7 @@ class Sender:
                 prepared = await asyncio.to_thread(self._prepare, job)
                 if not self._may_start(_LATEST_START):
                     return None
+            job.message.payload = b""  # the attempt, and then its report, may wait long
             return prepared if isinstance(prepared, Dismissal) else await self._post(job, prepared)
         except Exception as error:  # one delivery must not end the worker, nor be tried for ever
             log.exception("delivery %s met a fault in webhookd", job.message.delivery_id)
@@ -115,11 +130,11 @@ class Sender:
             return Dismissal(token, job, "failed", self._storable(str(error)))
 
     async def _post(self, job: Job, request: wire.Request) -> Attempt:
-        station, started_at, began = self._station, self._clock.now(), time.monotonic()
+        station, began = self._station, time.monotonic()
         outcome, answer = await self._client.attempt(
             self._endpoint,
             request,
-            now=started_at,
+            now=self._clock.now(),
             uncertain=bool(job.uncertain),
             last_status=job.last_answer,
         )
@@ -127,15 +142,16 @@ class Sender:
         station.time_attempt(duration)
         station.answering = answer is not None
         station.gateway |= outcome.gateway
-        if outcome.retry_after:
-            station.rest_until = max(station.rest_until, started_at + duration + outcome.retry_after)
-        if outcome.result in (Result.DOWN, Result.GONE):
+        if outcome.retry_after or outcome.result in (Result.DOWN, Result.GONE):
             station.halts += 1
         if outcome.detail:
             outcome = replace(outcome, detail=self._storable(outcome.detail))
         kept = None
         if answer and answer.body and not self._intake.cipher.problem:
             kept = self._intake.cipher.seal(self._intake.redactor.response(answer.body)[:MOST_KEPT])
+        started_at = (
+            began + self._claimed.skew
+        )  # by the outbox's clock, which Retry-After and rate_limit go by
         return Attempt(self._run.token, job, started_at, duration, outcome, kept, self._run.probe)
 
     def _storable(self, text: str) -> str:

@@ -1,34 +1,42 @@
 """What one worker knows about one endpoint, and what it has yet to tell the outbox."""
 
 import asyncio
+import time
 from dataclasses import dataclass, field
 
 from webhookd.config import Endpoint
-from webhookd.outbox.claim import RATE_HORIZON
+from webhookd.outbox.claim import RATE_HORIZON, Appetite
 from webhookd.outbox.record import Report
+from webhookd.outbox.turn import Yield
 
 _RUN_SECONDS = 0.1  # long enough to share a commit widely, short enough to hand the slot on soon
 _LONGEST_RUN = 100
+_FEWEST_ARRIVALS, _MOST_ARRIVALS = 64, 2048  # put in line in one turn, which others must wait for
+_LONGEST_CROWDED_WAIT = 0.5
 
 
 @dataclass(eq=False, slots=True)
 class Station:
-    """Its times are `time.monotonic`, unless a comment says otherwise."""
+    """Its times are `time.monotonic`."""
 
     endpoint: Endpoint
     gateway: bool = False
+    down: bool = False
     claim_at: float | None = None  # when a claim may find work; None if nothing is queued
     not_before: float = 0.0  # other workers have its slots, so asking again at once is no use
+    crowded_wait: float = 0.0
     served_at: float = 0.0
+    hungry: bool = False  # it got nothing for want of memory
+    arrivals: int = _FEWEST_ARRIVALS
 
     running: dict[int, int] = field(default_factory=dict)  # payload bytes, by the run's token
     halts: int = 0  # runs that began before this last rose must stop
-    rest_until: float = 0.0  # Retry-After, by the instance's clock
     next_start: float = 0.0  # rate_limit
     answering: bool | None = None  # whether the last attempt got an answer; None before the first
     pace: float = _RUN_SECONDS  # seconds an attempt takes, of late
 
     reports: list[Report] = field(default_factory=list)
+    returned: list[tuple[int, int]] = field(default_factory=list)  # (seq, token)
     record_at: float | None = None  # when the outbox must next be told
     recorded: asyncio.Event = field(default_factory=asyncio.Event)  # set once `reports` is committed
 
@@ -48,6 +56,34 @@ class Station:
 
     def must_record(self, now: float) -> bool:
         return self.record_at is not None and self.record_at <= now
+
+    @property
+    def quick(self) -> bool:
+        """Whether it hands a sender back within moments."""
+        return bool(self.answering) and self.pace < _RUN_SECONDS
+
+    def appetite(self, runs: int, room: int) -> Appetite:
+        return Appetite(runs, self.run_length, room, max(self.arrivals, 2 * runs * self.run_length))
+
+    def served(self, asked: Appetite, got: Yield, skew: float) -> None:
+        """Take in what a turn found."""
+        now, in_vain = time.monotonic(), asked.runs > 0 and not got.runs and not got.admitted
+        # Senders left idle while arrivals wait: a long session is at the front, and others may be behind it.
+        short = got.admitted and len(got.runs) < asked.runs
+        self.arrivals = min(2 * self.arrivals, _MOST_ARRIVALS) if short else _FEWEST_ARRIVALS
+        self.gateway, self.down = self.gateway or got.gateway, got.down
+        self.claim_at, self.not_before = None if got.next_at is None else got.next_at - skew, 0.0
+        in_vain = in_vain and self.may_claim(now)
+        self.hungry = in_vain and asked.bytes <= 0
+        if not self.hungry:
+            self.served_at = now
+        if not in_vain or self.claim_at is None:
+            self.crowded_wait = 0.0
+        elif self.claim_at > now:
+            self.not_before = self.claim_at
+        else:
+            self.crowded_wait = min(max(2 * self.crowded_wait, 0.05), _LONGEST_CROWDED_WAIT)
+            self.not_before = now + self.crowded_wait
 
     def time_attempt(self, seconds: float) -> None:
         self.pace = max(0.7 * self.pace + 0.3 * seconds, 1e-6)

@@ -103,7 +103,8 @@ CREATE TABLE public.webhookd_queue (
     tries integer,
     failed_at double precision,
     failing_awake double precision,
-    blocking_since double precision
+    blocking_since double precision,
+    retry_at double precision
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', autovacuum_vacuum_cost_delay='0', vacuum_truncate='false');
 CREATE TABLE public.webhookd_skips (
@@ -158,49 +159,49 @@ ALTER TABLE ONLY public.webhookd_deliveries ALTER COLUMN seq SET DEFAULT nextval
 ALTER TABLE ONLY public.webhookd_events ALTER COLUMN seq SET DEFAULT nextval('public.webhookd_events_seq_seq'::regclass);
 ALTER TABLE ONLY public.webhookd_skips ALTER COLUMN seq SET DEFAULT nextval('public.webhookd_skips_seq_seq'::regclass);
 ALTER TABLE ONLY public.webhookd_usage ALTER COLUMN seq SET DEFAULT nextval('public.webhookd_usage_seq_seq'::regclass);
-INSERT INTO public.webhookd_attempts VALUES (1, 1, 1790000000.485954, 0.023609311999734928, 'delivered', 200, NULL, '\x7468616e6b73');
-INSERT INTO public.webhookd_attempts VALUES (2, 1, 1790000000.5593321, 0.002673211999990599, 'rejected', 400, 'HTTP 400 Bad Request', NULL);
-INSERT INTO public.webhookd_attempts VALUES (3, 1, 1790000001.1254082, 0.007926276000034704, 'error', 500, 'HTTP 500 Internal Server Error', NULL);
-INSERT INTO public.webhookd_deliveries VALUES (1, 'f6208d476ee54023b7ad4acdfa8c0edc', 1, 'ci', 'ping', 'finished', 1790000000.193187, 'delivered', 1, 200, NULL, 1790000000.511169);
-INSERT INTO public.webhookd_deliveries VALUES (2, 'c66ee5f4bb974f67a9e0c49d271b0720', 2, 'ci', 'ping', 'finished', 1790000000.193187, 'failed', 1, 400, 'HTTP 400 Bad Request', 1790000000.570886);
-INSERT INTO public.webhookd_deliveries VALUES (4, 'd8ee47b77f624f56a723ac730dfb07d8', 4, 'ci', 'ping', 'retrying', 1790000000.889531, 'pending', 0, NULL, NULL, NULL);
-INSERT INTO public.webhookd_deliveries VALUES (3, '72c5518dd73c4bb3bc3fd80d9771e564', 3, 'ci', 'ping', 'retrying', 1790000000.889531, 'pending', 1, 500, 'HTTP 500 Internal Server Error', NULL);
-INSERT INTO public.webhookd_deliveries VALUES (5, 'af5b1c58b5574a209c9a5207bb59d427', 5, 'ci', 'ping', 'leased', 1790000001.253596, 'pending', 0, NULL, NULL, NULL);
-INSERT INTO public.webhookd_deliveries VALUES (6, '194fc3dddc1f4c9d853306ddabbfe55c', 6, 'phone', 'on_human_input_request', 's', 1790000001.323466, 'pending', 0, NULL, NULL, NULL);
-INSERT INTO public.webhookd_deliveries VALUES (7, '8f3bb926924340d1a737ab43d002cd15', 7, 'ci', 'ping', 'encrypted', 1790000001.376247, 'pending', 0, NULL, NULL, NULL);
-INSERT INTO public.webhookd_endpoints VALUES ('phone', '8c016a8f7ef90c8', 'session', NULL, false, 0, 0, NULL, NULL, '{"failures":0,"suspects":[],"failing_since":null,"down_awake":null,"probes":0,"probe_at":0.0}');
-INSERT INTO public.webhookd_endpoints VALUES ('ci', 'd5e20c0232865a8', 'session', NULL, false, 0, 0, 1790000000.511169, 'HTTP 500 Internal Server Error', '{"failures":1,"suspects":[3],"failing_since":1790000001.142307,"down_awake":null,"probes":0,"probe_at":0.0}');
-INSERT INTO public.webhookd_events VALUES (1, 1790000000.193187, 'example-host', false, 0, 137, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a202266696e6973686564222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20307d7d');
-INSERT INTO public.webhookd_events VALUES (2, 1790000000.193187, 'example-host', false, 0, 137, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a202266696e6973686564222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20317d7d');
-INSERT INTO public.webhookd_events VALUES (3, 1790000000.889531, 'example-host', false, 0, 167, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a20227265747279696e67222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20322c202274657874223a20226e61c3af766520f09f9982205c7530303030227d7d');
-INSERT INTO public.webhookd_events VALUES (4, 1790000000.889531, 'example-host', false, 0, 167, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a20227265747279696e67222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20332c202274657874223a20226e61c3af766520f09f9982205c7530303030227d7d');
-INSERT INTO public.webhookd_events VALUES (5, 1790000001.253596, 'example-host', false, 0, 135, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a20226c6561736564222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20347d7d');
-INSERT INTO public.webhookd_events VALUES (6, 1790000001.323466, 'example-host', false, 0, 167, '\x7b22686f6f6b5f6576656e745f6e616d65223a20226f6e5f68756d616e5f696e7075745f72657175657374222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a202273222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20352c2022726571756573745f6964223a202272227d7d');
-INSERT INTO public.webhookd_events VALUES (7, 1790000001.376247, 'example-host', false, 0, 178, '\xff776864fe6763317297624b08e81dcb0fc66a49ac74e2552e587e7a02a3f148983445220aa6b5c21b18d270811b0eb975f22af8df036be3d95d64753d8091f24fe55386b044d69bdb4c06f2de9f76efc5f18f5821f7cb0ddfef40b9df1bb01d5366a7c11439e084e0951908a3159d15c077b8367da1a5c2f79492c7956449f7fc33d9d50f7d308bfdfd069f00f36defb081870c06ad4dfc23a5c3cf88ab59df4c9b61098a9d06822909be415474542c2186');
-INSERT INTO public.webhookd_instance VALUES (1, 'stored', 15.671548843383789, 1790000000.952592, 0);
-INSERT INTO public.webhookd_memos VALUES ('142949210865be2d0c3e0da5ac0f7a4f', '', 1790604801.253596);
-INSERT INTO public.webhookd_queue VALUES (4, 'ci', 2, NULL, 24183878656063381, 24183878656063381, 167, 1790000000.889531, 15.608487844467163, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.webhookd_queue VALUES (3, 'ci', 1, 1790000301.142307, 24183878656063381, 24183878656063381, 167, 1790000000.889531, 15.608487844467163, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1, 1790000001.142307, 15.861263990402222, 1790000001.142307);
-INSERT INTO public.webhookd_queue VALUES (5, 'ci', 3, 0, 40219730416014779, 40219730416014779, 135, 1790000001.253596, 15.972553014755249, 3851859320995913208, 2826056775515280559, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.webhookd_queue VALUES (6, 'phone', 4, NULL, NULL, NULL, 167, 1790000001.323466, 16.042423009872437, NULL, NULL, 1790000601.323466, 'bedc76f20bf9a8fee2eecdf246122b11', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.webhookd_queue VALUES (7, 'ci', 0, 0, 2936185545620668, 2936185545620668, 178, 1790000001.376247, 16.09520387649536, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.webhookd_skips VALUES (1, 1790000001.34406, 'unwanted', 's', NULL, 'no endpoint subscribes to this event');
-INSERT INTO public.webhookd_sources VALUES ('api', 1790000001.253596);
+INSERT INTO public.webhookd_attempts VALUES (1, 1, 1790000000.4507353, 0.004626122999979998, 'delivered', 200, NULL, '\x7468616e6b73');
+INSERT INTO public.webhookd_attempts VALUES (2, 1, 1790000000.4706924, 0.0007512579995818669, 'rejected', 400, 'HTTP 400 Bad Request', NULL);
+INSERT INTO public.webhookd_attempts VALUES (3, 1, 1790000000.6666563, 0.009708178999972006, 'error', 500, 'HTTP 500 Internal Server Error', NULL);
+INSERT INTO public.webhookd_deliveries VALUES (1, '7648ca8cf8454674a6260a5189981a1f', 1, 'ci', 'ping', 'finished', 1790000000.133963, 'delivered', 1, 200, NULL, 1790000000.458815);
+INSERT INTO public.webhookd_deliveries VALUES (2, '02a125ed351f4085a7d8f0fd53fc803a', 2, 'ci', 'ping', 'finished', 1790000000.133963, 'failed', 1, 400, 'HTTP 400 Bad Request', 1790000000.4726312);
+INSERT INTO public.webhookd_deliveries VALUES (4, 'bbc8ef9e84f343fbab7455c531077528', 4, 'ci', 'ping', 'retrying', 1790000000.550708, 'pending', 0, NULL, NULL, NULL);
+INSERT INTO public.webhookd_deliveries VALUES (3, 'd94b7bb25f9f4b56af79bb1431cf7b45', 3, 'ci', 'ping', 'retrying', 1790000000.550708, 'pending', 1, 500, 'HTTP 500 Internal Server Error', NULL);
+INSERT INTO public.webhookd_deliveries VALUES (5, 'c4985b1de19446b2a258f055e3d95237', 5, 'ci', 'ping', 'leased', 1790000000.7886372, 'pending', 0, NULL, NULL, NULL);
+INSERT INTO public.webhookd_deliveries VALUES (6, '27d2e6f86efd4144a2d439be1bf7ca6f', 6, 'phone', 'on_human_input_request', 's', 1790000000.847346, 'pending', 0, NULL, NULL, NULL);
+INSERT INTO public.webhookd_deliveries VALUES (7, '2d55689dba6b4f80a613945c639a90f0', 7, 'ci', 'ping', 'encrypted', 1790000000.8829281, 'pending', 0, NULL, NULL, NULL);
+INSERT INTO public.webhookd_endpoints VALUES ('phone', '8c016a8f7ef9980', 'session', NULL, false, 0, 0, NULL, NULL, '{"failures":0,"suspects":[],"failing_since":null,"down_awake":null,"probes":0,"probe_at":0.0}');
+INSERT INTO public.webhookd_endpoints VALUES ('ci', 'd5e20c023286c58', 'session', NULL, false, 0, 0, 1790000000.458815, 'HTTP 500 Internal Server Error', '{"failures":1,"suspects":[3],"failing_since":1790000000.6875432,"down_awake":null,"probes":0,"probe_at":0.0}');
+INSERT INTO public.webhookd_events VALUES (1, 1790000000.133963, 'example-host', false, 0, 137, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a202266696e6973686564222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20307d7d');
+INSERT INTO public.webhookd_events VALUES (2, 1790000000.133963, 'example-host', false, 0, 137, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a202266696e6973686564222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20317d7d');
+INSERT INTO public.webhookd_events VALUES (3, 1790000000.550708, 'example-host', false, 0, 167, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a20227265747279696e67222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20322c202274657874223a20226e61c3af766520f09f9982205c7530303030227d7d');
+INSERT INTO public.webhookd_events VALUES (4, 1790000000.550708, 'example-host', false, 0, 167, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a20227265747279696e67222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20332c202274657874223a20226e61c3af766520f09f9982205c7530303030227d7d');
+INSERT INTO public.webhookd_events VALUES (5, 1790000000.7886372, 'example-host', false, 0, 135, '\x7b22686f6f6b5f6576656e745f6e616d65223a202270696e67222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a20226c6561736564222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20347d7d');
+INSERT INTO public.webhookd_events VALUES (6, 1790000000.847346, 'example-host', false, 0, 167, '\x7b22686f6f6b5f6576656e745f6e616d65223a20226f6e5f68756d616e5f696e7075745f72657175657374222c2022746f6f6c5f6e616d65223a206e756c6c2c2022746f6f6c5f696e707574223a206e756c6c2c202273657373696f6e5f6964223a202273222c2022637764223a2022222c202270726f66696c65223a2022222c20226578747261223a207b226e223a20352c2022726571756573745f6964223a202272227d7d');
+INSERT INTO public.webhookd_events VALUES (7, 1790000000.8829281, 'example-host', false, 0, 178, '\xff776864fe6763317297624b1ba3e0fa3bd5d3fde1a2098229fb144d08c7265b8340ebeaac058c4176b696abd2c3c8ff7a34de858faa8819d33499570ab06c0d44cd205283d1af150778fd6d4d7921ca7232dfc4d99357233971d65c3e4637777039e626ea9b52521dd84f12e16b59c1bb6cf8ee77875d77bc7fc9b8e4fae59fb235f74120516a69945037be54afa06a0e5897e1374ce845dc546320b1f9a20b58f4d1f72c9f62b58b19bf8c8f4aa831adf0');
+INSERT INTO public.webhookd_instance VALUES (1, 'stored', 15.402007102966309, 1790000000.5857942, 0);
+INSERT INTO public.webhookd_memos VALUES ('142949210865be2d0c3e0da5ac0f7a4f', 'd274e7d93fe1c85be3da2162c67493b3', 1790604800.7886372);
+INSERT INTO public.webhookd_queue VALUES (4, 'ci', 2, NULL, 24183878656063381, 24183878656063381, 167, 1790000000.550708, 15.366920948028564, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.webhookd_queue VALUES (3, 'ci', 1, 1790000300.6875432, 24183878656063381, 24183878656063381, 167, 1790000000.550708, 15.366920948028564, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1, 1790000000.6875432, 15.503756046295166, 1790000000.6875432, 1790000300.6875432);
+INSERT INTO public.webhookd_queue VALUES (5, 'ci', 3, 0, 40219730416014779, 40219730416014779, 135, 1790000000.7886372, 15.604850053787231, 2475372363822105051, 3992407827241147565, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.webhookd_queue VALUES (6, 'phone', 4, NULL, NULL, NULL, 167, 1790000000.847346, 15.663558959960938, NULL, NULL, 1790000600.847346, 'bedc76f20bf9a8fee2eecdf246122b11', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.webhookd_queue VALUES (7, 'ci', 0, 0, 2936185545620668, 2936185545620668, 178, 1790000000.8829281, 15.699141025543213, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.webhookd_skips VALUES (1, 1790000000.866975, 'unwanted', 's', NULL, 'no endpoint subscribes to this event');
+INSERT INTO public.webhookd_sources VALUES ('api', 1790000000.133963);
 INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'attempt:delivered', 1);
 INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'ended:delivered', 1);
 INSERT INTO public.webhookd_tallies VALUES (497222, 'ci', 'attempt:delivered', 1);
 INSERT INTO public.webhookd_tallies VALUES (497222, 'ci', 'ended:delivered', 1);
 INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'latency:4', 1);
-INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'latency:sum', 0.3163764476776123);
+INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'latency:sum', 0.3213982582092285);
 INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'attempt:rejected', 1);
 INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'ended:failed', 1);
 INSERT INTO public.webhookd_tallies VALUES (497222, 'ci', 'attempt:rejected', 1);
 INSERT INTO public.webhookd_tallies VALUES (497222, 'ci', 'ended:failed', 1);
-INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'duration:0', 1);
+INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'duration:0', 2);
 INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'attempt:error', 1);
 INSERT INTO public.webhookd_tallies VALUES (497222, 'ci', 'attempt:error', 1);
-INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'duration:1', 2);
-INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'duration:sum', 0.03420879999976023);
+INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'duration:1', 1);
+INSERT INTO public.webhookd_tallies VALUES (0, 'ci', 'duration:sum', 0.01508555999953387);
 INSERT INTO public.webhookd_usage VALUES (1, 1674);
 INSERT INTO public.webhookd_usage VALUES (2, 6);
 INSERT INTO public.webhookd_usage VALUES (3, 20);
@@ -242,9 +243,9 @@ ALTER TABLE ONLY public.webhookd_workers
     ADD CONSTRAINT webhookd_workers_pkey PRIMARY KEY (id);
 CREATE INDEX webhookd_deliveries_created ON public.webhookd_deliveries USING btree (created_at);
 CREATE INDEX webhookd_deliveries_endpoint ON public.webhookd_deliveries USING btree (endpoint, state, seq);
-CREATE INDEX webhookd_deliveries_event ON public.webhookd_deliveries USING btree (event, seq);
+CREATE INDEX webhookd_deliveries_event ON public.webhookd_deliveries USING btree (event, endpoint, state, seq);
 CREATE INDEX webhookd_deliveries_event_seq ON public.webhookd_deliveries USING btree (event_seq);
-CREATE INDEX webhookd_deliveries_finished ON public.webhookd_deliveries USING btree (state, finished_at) WHERE (finished_at IS NOT NULL);
+CREATE INDEX webhookd_deliveries_finished ON public.webhookd_deliveries USING btree (state, finished_at, endpoint) WHERE (finished_at IS NOT NULL);
 CREATE UNIQUE INDEX webhookd_deliveries_id ON public.webhookd_deliveries USING btree (id);
 CREATE INDEX webhookd_deliveries_session ON public.webhookd_deliveries USING btree (session_id, seq);
 CREATE INDEX webhookd_deliveries_state ON public.webhookd_deliveries USING btree (state, seq);
@@ -252,5 +253,6 @@ CREATE INDEX webhookd_memos_expiry ON public.webhookd_memos USING btree (expires
 CREATE INDEX webhookd_queue_due ON public.webhookd_queue USING btree (endpoint, due_at, seq) WHERE (due_at IS NOT NULL);
 CREATE INDEX webhookd_queue_lane ON public.webhookd_queue USING btree (endpoint, lane, phase, seq) WHERE (lane IS NOT NULL);
 CREATE INDEX webhookd_queue_prompt ON public.webhookd_queue USING btree (prompt) WHERE (prompt IS NOT NULL);
+CREATE INDEX webhookd_queue_retry ON public.webhookd_queue USING btree (endpoint, retry_at) WHERE (retry_at IS NOT NULL);
 CREATE INDEX webhookd_queue_timer ON public.webhookd_queue USING btree (phase, timer) WHERE (timer IS NOT NULL);
 CREATE INDEX webhookd_queue_token ON public.webhookd_queue USING btree (endpoint, token) WHERE (token IS NOT NULL);
