@@ -27,7 +27,7 @@ from tests.support.waiting import eventually
 from webhookd.clock import iso
 
 CLIENTS = 64
-POSTS = 6000
+POSTS = 4000
 STORED = 1_000_000
 _TOKEN, _INGEST_SECRET = "bench-token-0123456789", "bench-ingest-0123456789"
 _CREDENTIALS = {"token_env": "BENCH_TOKEN", "ingest_secret_env": "BENCH_INGEST_SECRET"}
@@ -63,21 +63,35 @@ def measure(effort: Effort) -> Iterator[Row]:
     """Signed single events over HTTP while they are delivered; and every page, over a million deliveries."""
     for database in effort.databases:
         with sink() as receiver:
-            yield _intake(effort, database, receiver)
+            yield from _intake(effort, database, receiver)
             yield from _pages(effort, database, receiver)
 
 
-def _intake(effort: Effort, database: str, receiver: Sink) -> Row:
-    count, rates = effort.count(POSTS, least=10 * CLIENTS), []
+def _intake(effort: Effort, database: str, receiver: Sink) -> Iterator[Row]:
+    """With the same process delivering the events meanwhile, and then with their endpoint paused."""
+    count, label = effort.count(POSTS, least=10 * CLIENTS), DATABASES[database]
     entry = endpoint(receiver.url, concurrency=IN_FLIGHT)
-    with outbox(database, entry, **_CREDENTIALS) as box, _serving(box) as (process, port):
-        before = cpu_seconds(process.pid)
+    with (
+        outbox(database, entry, **_CREDENTIALS) as box,
+        _serving(box) as (process, port),
+        _client(port) as client,
+    ):
+
+        def rate() -> float:
+            return count / uvloop.run(_post_all(port, [_signed(each) for each in events(count)]))
+
+        busy, before = [], cpu_seconds(process.pid)
         for _ in range(effort.runs):
-            rates.append(count / uvloop.run(_post_all(port, [_signed(each) for each in events(count)])))
+            busy.append(rate())
             receiver.collect(count, process)  # each 202 must end in an arrival
         cost = (cpu_seconds(process.pid) - before) / count / effort.runs
-    name = f"{DATABASES[database]}: durable intake, single events, {CLIENTS} clients"
-    return Row(name, rates, "/s", at_least=2000, note=f"{cost * 1e6:.0f} µs of CPU each, delivery included")
+        client.post("/v1/endpoints/bench/pause").raise_for_status()
+        alone = [rate() for _ in range(effort.runs)]
+        if (stored := sum(count_states(box.instance).values())) != 2 * count * effort.runs:
+            raise BenchmarkError(f"{2 * count * effort.runs} events were accepted, but {stored} are stored")
+    name = f"{label}: durable intake, {CLIENTS} clients"
+    yield Row(f"{name}, while delivering", busy, "/s", at_least=2000, note=f"{cost * 1e6:.0f} µs of CPU each")
+    yield Row(f"{name}, endpoint paused", alone, "/s", at_least=2000)
 
 
 def _signed(data: dict) -> bytes:

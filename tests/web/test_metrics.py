@@ -122,3 +122,26 @@ def test_prometheus_scrapes_it_and_every_query_of_grafana_and_the_rules_finds_da
             assert label in ask(filled(series))[0]["metric"]
         for name in set(re.findall(r"webhookd_\w+", RULES.read_text())):
             assert ask(name), name
+
+
+def test_the_other_rules_fire_when_they_should(tmp_path):
+    series = {
+        "up{job='webhookd'}": 0,
+        "webhookd_workers": 0,
+        "webhookd_outbox_size_bytes": 80,
+        "webhookd_outbox_max_size_bytes": 100,
+    }
+    for name, age in (("slow", 3600), ("quick", 60)):
+        series[f"webhookd_oldest_pending_age_seconds{{endpoint='{name}'}}"] = age
+        series[f"webhookd_deliveries_held{{endpoint='{name}'}}"] = 0
+        series[f"webhookd_breaker_open{{endpoint='{name}'}}"] = 0
+    firing = [f"{{alertname='Webhookd{name}'}}" for name in ("Unreachable", "NoWorker", "OutboxNearlyFull")]
+    firing.append("{alertname='WebhookdBacklogOld', endpoint='slow'}")
+    query = {"expr": "count by (alertname, endpoint) (ALERTS{alertstate='firing'})", "eval_time": "9m"}
+    case = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": f"{value}x10"} for name, value in series.items()],
+        "promql_expr_test": [query | {"exp_samples": [{"labels": each, "value": 1} for each in firing]}],
+    }
+    (tmp_path / "test.yaml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [case]}))
+    promtool("test", "rules", tmp_path / "test.yaml")
