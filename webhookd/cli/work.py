@@ -72,6 +72,10 @@ def flush(
             print_json(result)
         else:
             _print_flushed(instance, result)
+        if result.pending:  # Hermes started no worker for what it captured while this one ran
+            from webhookd.hermes import control
+
+            control.start_worker(instance.config)
     raise typer.Exit(0 if result.ok else 1)
 
 
