@@ -18,12 +18,12 @@ class Crew:
         worker.wait()
         self.workers = [self._project.start("run"), *(each for each in self.workers if each is not worker)]
 
-    def owner(self, client_port: int) -> int | None:
-        """The process id of the worker that connected from this port."""
+    def owner(self, client_port: int, server_port: int) -> int | None:
+        """The process id of the worker that has this connection. Two may share a client port."""
         for worker in self.workers:
             with contextlib.suppress(psutil.Error):
                 sockets = psutil.Process(worker.pid).net_connections("tcp4")
-                if any(each.laddr and each.laddr.port == client_port for each in sockets):
+                if (client_port, server_port) in [(s.laddr.port, s.raddr.port) for s in sockets if s.raddr]:
                     return worker.pid
         return None
 

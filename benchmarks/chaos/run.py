@@ -22,7 +22,7 @@ from webhookd.instance import Instance
 
 TIMEOUT = 5
 PAST_THE_LEASE = TIMEOUT + 15 + 2  # a lease outlasts the timeout by at most 15 s
-SECRET = "chaos"
+SECRET = "not-in-any-event"
 SESSIONS = 200
 ORDERS = {"session": 14, "none": 5, "endpoint": 1}  # one endpoint for each, and its share of the events
 ANSWERS = ((200, 500, 503, 429, RESET), (984, 10, 3, 1, 2))
@@ -112,11 +112,12 @@ class _Run:
         return to_event(fields | {"event_id": str(number), "extra": {"number": number}}, via="api")
 
     def answer(self, request: Received):
-        if not hasattr(self.connection, "worker"):
-            self.connection.worker = self.crew.owner(request.client_port)
-        (answer,) = self.chance.choices(*ANSWERS)
         number, delivery = request.json["extra"]["number"], request.json["delivery_id"]
-        worker, receiver = self.connection.worker, self.orders[number]
+        receiver = self.orders[number]
+        if not hasattr(self.connection, "worker"):
+            self.connection.worker = self.crew.owner(request.client_port, self.receivers[receiver].port)
+        worker = self.connection.worker
+        (answer,) = self.chance.choices(*ANSWERS)
         late = time.time() - datetime.fromisoformat(request.json["timestamp"]).timestamp() > 0.9 * TIMEOUT
         self.arrivals.append(Arrival(number, delivery, request.at, answer == 200, worker, receiver, late))
         if answer == 200:
