@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ T = TypeVar("T")
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
     gc.freeze()  # what is imported stays, so the collector need not walk it again and again
+    sys.setswitchinterval(0.0005)  # or a busy loop keeps the outbox's thread waiting 5 ms at each statement
     try:
         import uvloop
     except ImportError:  # there is none for Windows

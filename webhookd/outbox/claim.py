@@ -27,6 +27,7 @@ RATE_HORIZON = 0.05  # how far ahead a claim books rate-limited starts
 SMALL = 64 * 1024  # any run may hold this much, whatever the memory budget
 
 _FOREVER = 1e18
+_MOST_LEASED = 1024  # to one worker for one endpoint: about what it sends before a run goes stale
 _random = random.SystemRandom()
 _DUE = (
     select(queue.c.seq, queue.c.lane, queue.c.size)
@@ -78,6 +79,7 @@ class Appetite(msgspec.Struct, frozen=True):
     length: int = 1
     bytes: int = 0
     arrivals: int = 256  # how many new rows to put in line
+    busy: int = 0  # runs that it has going already
 
 
 class Job(msgspec.Struct, gc=False):
@@ -123,9 +125,8 @@ def claim(
         # A retry whose time has come goes by its age again, or it would wait for the whole backlog.
         connection.execute(_RIPEN, {"name": endpoint.name, "now": now})
 
-    lines = _within(
-        appetite.bytes, _choose(connection, endpoint.name, count, length, _FOREVER if probe else now)
-    )
+    chosen = _choose(connection, endpoint.name, count, length, appetite.busy, _FOREVER if probe else now)
+    lines = _within(appetite.bytes, chosen)
     if not lines:
         return []
     until = now + endpoint.timeout + LEASE_MARGIN
@@ -148,13 +149,19 @@ def claim(
     return runs
 
 
-def _choose(connection: Connection, name: str, count: int, length: int, until: float) -> list[list[Any]]:
+def _choose(
+    connection: Connection, name: str, count: int, length: int, busy: int, until: float
+) -> list[list[Any]]:
     """The longest-due rows each begin a run. If runs are then short, the next due rows fill them."""
 
     def due(limit: int) -> Sequence[Any]:
         return connection.execute(_DUE, {"name": name, "until": until, "limit": limit}).all()
 
-    lines = _with_followers(connection, name, due(count), length)
+    if not (first := due(count)):
+        return []
+    # A sender that was quick alone is slower among many, as all share one event loop.
+    length = max(1, min(length, _MOST_LEASED // (busy + len(first))))
+    lines = _with_followers(connection, name, first, length)
     room = count * length - sum(map(len, lines))
     if len(lines) < count or room < count * length / 4:
         return lines

@@ -1,18 +1,17 @@
 """The few things that SQLite and PostgreSQL spell differently, mostly to handle a batch in one statement."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
 from sqlalchemy import (
-    ARRAY,
-    BigInteger,
     Boolean,
     Column,
     ColumnElement,
     Connection,
     Dialect,
+    LargeBinary,
     Table,
     Text,
     TypeDecorator,
@@ -22,7 +21,7 @@ from sqlalchemy import (
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
-from sqlalchemy.types import TypeEngine
+from sqlalchemy.types import NullType
 
 Rows = Sequence[tuple[Any, ...]]
 
@@ -33,24 +32,24 @@ def is_sqlite(connection: Connection) -> bool:
     return connection.dialect.name == "sqlite"
 
 
-class _List(TypeDecorator[Sequence[Any]]):
-    """A list as one parameter: an array on PostgreSQL, JSON on SQLite."""
+class _List(TypeDecorator[Collection[Any]]):
+    """A list as one parameter: JSON on SQLite, an array on PostgreSQL."""
 
-    impl = Text
+    impl = NullType  # so that no cast is added to the one that `_among` writes
     cache_ok = True
 
-    def __init__(self, numbers: bool) -> None:
-        super().__init__()
-        self.numbers = numbers
-
-    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
-        if dialect.name == "sqlite":
-            return Text()
-        return dialect.type_descriptor(ARRAY(BigInteger if self.numbers else Text, dimensions=1))
-
-    def process_bind_param(self, value: Sequence[Any] | None, dialect: Dialect) -> Any:
+    def process_bind_param(self, value: Collection[Any] | None, dialect: Dialect) -> Any:
         items = list(value or ())
-        return msgspec.json.encode(items).decode() if dialect.name == "sqlite" else items
+        return msgspec.json.encode(items).decode() if dialect.name == "sqlite" else _array(items)
+
+
+def _array(values: Sequence[Any]) -> str | list[Any]:
+    """A PostgreSQL array. psycopg writes one item by item in Python, which costs more than the query.
+
+    JSON with no escape in it differs from an array's text only in its brackets.
+    """
+    text = msgspec.json.encode(values).decode()
+    return list(values) if "\\" in text else "{" + text[1:-1] + "}"
 
 
 class _Among(FunctionElement[bool]):
@@ -64,12 +63,13 @@ def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, items = (compiler.process(clause, **options) for clause in element.clauses)
     if compiler.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each({items}))"
-    return f"{column} = ANY({items})"
+    kind = "TEXT" if isinstance(element.clauses.clauses[0].type, Text) else "BIGINT"
+    return f"{column} = ANY(CAST({items} AS {kind}[]))"
 
 
 def among(column: Column[Any], parameter: str) -> ColumnElement[bool]:
     """`column IN :parameter`, with the same SQL for a list of any length."""
-    return _Among(column, bindparam(parameter, type_=_List(not isinstance(column.type, Text))))
+    return _Among(column, bindparam(parameter, type_=_List()))
 
 
 def insert_rows(
@@ -116,7 +116,13 @@ def try_lock(connection: Connection, key: int) -> bool:
 def _run(connection: Connection, sql: str, table: Table, columns: str, rows: Rows) -> Iterator[Any]:
     if not is_sqlite(connection):
         if rows:
-            arrays = {f"c{place}": list(values) for place, values in enumerate(zip(*rows, strict=True))}
+            binary = [isinstance(table.c[name].type, LargeBinary) for name in columns.split()]
+            arrays = {
+                f"c{place}": list(values)
+                if binary[place] and values.count(None) < len(rows)
+                else _array(values)
+                for place, values in enumerate(zip(*rows, strict=True))
+            }
             result = connection.execute(_over_arrays(sql, table, columns, connection.dialect), arrays)
             yield from result.all() if result.returns_rows else ()
         return

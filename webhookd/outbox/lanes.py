@@ -17,10 +17,11 @@ from webhookd.outbox.schema import BLOCKED, LEASED, NEW, READY, queue
 
 _ours = queue.c.endpoint == bindparam("name")
 _listed = among(queue.c.seq, "seqs")
+# A range, since for `= 0` PostgreSQL may walk the whole queue by its primary key.
 _ARRIVALS = (
     select(queue.c.seq, queue.c.lane, queue.c.phase)
-    .where(_ours, queue.c.due_at == 0)
-    .order_by(queue.c.seq)
+    .where(_ours, queue.c.due_at <= 0)
+    .order_by(queue.c.due_at, queue.c.seq)
     .limit(bindparam("limit"))
 )
 _BLOCK = update(queue).where(_listed).values(phase=BLOCKED, due_at=None, token=None, worker=None)

@@ -63,7 +63,8 @@ class Station:
         return bool(self.answering) and self.pace < _RUN_SECONDS
 
     def appetite(self, runs: int, room: int) -> Appetite:
-        return Appetite(runs, self.run_length, room, max(self.arrivals, 2 * runs * self.run_length))
+        arrivals = max(self.arrivals, min(2 * runs * self.run_length, _MOST_ARRIVALS))
+        return Appetite(runs, self.run_length, room, arrivals, len(self.running))
 
     def served(self, asked: Appetite, got: Yield, skew: float) -> None:
         """Take in what a turn found."""
