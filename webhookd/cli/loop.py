@@ -13,7 +13,8 @@ T = TypeVar("T")
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
     gc.freeze()  # what is imported stays, so the collector need not walk it again and again
-    sys.setswitchinterval(0.0005)  # or a busy loop keeps the outbox's thread waiting 5 ms at each statement
+    gc.set_threshold(20_000)  # a batch makes thousands of objects, which counting frees anyway
+    sys.setswitchinterval(0.001)  # or a busy loop keeps the outbox's thread waiting 5 ms at each statement
     try:
         import uvloop
     except ImportError:  # there is none for Windows

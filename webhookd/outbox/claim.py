@@ -27,7 +27,6 @@ RATE_HORIZON = 0.05  # how far ahead a claim books rate-limited starts
 SMALL = 64 * 1024  # any run may hold this much, whatever the memory budget
 
 _FOREVER = 1e18
-_MOST_LEASED = 1024  # to one worker for one endpoint: about what it sends before a run goes stale
 _random = random.SystemRandom()
 _DUE = (
     select(queue.c.seq, queue.c.lane, queue.c.size)
@@ -80,6 +79,7 @@ class Appetite(msgspec.Struct, frozen=True):
     bytes: int = 0
     arrivals: int = 256  # how many new rows to put in line
     busy: int = 0  # runs that it has going already
+    deliveries: int = 640  # in all of its runs, those included
 
 
 class Job(msgspec.Struct, gc=False):
@@ -120,12 +120,13 @@ def claim(
         return []
     if gap:
         count = min(count, 1 + int((now + RATE_HORIZON - first_start) / gap))
-    length = 1 if probe or gap else appetite.length
+    if probe or gap:
+        appetite = msgspec.structs.replace(appetite, length=1)
     if state.last_error and not probe:
         # A retry whose time has come goes by its age again, or it would wait for the whole backlog.
         connection.execute(_RIPEN, {"name": endpoint.name, "now": now})
 
-    chosen = _choose(connection, endpoint.name, count, length, appetite.busy, _FOREVER if probe else now)
+    chosen = _choose(connection, endpoint.name, count, appetite, _FOREVER if probe else now)
     lines = _within(appetite.bytes, chosen)
     if not lines:
         return []
@@ -150,7 +151,7 @@ def claim(
 
 
 def _choose(
-    connection: Connection, name: str, count: int, length: int, busy: int, until: float
+    connection: Connection, name: str, count: int, appetite: Appetite, until: float
 ) -> list[list[Any]]:
     """The longest-due rows each begin a run. If runs are then short, the next due rows fill them."""
 
@@ -159,8 +160,7 @@ def _choose(
 
     if not (first := due(count)):
         return []
-    # A sender that was quick alone is slower among many, as all share one event loop.
-    length = max(1, min(length, _MOST_LEASED // (busy + len(first))))
+    length = max(1, min(appetite.length, appetite.deliveries // (appetite.busy + len(first))))
     lines = _with_followers(connection, name, first, length)
     room = count * length - sum(map(len, lines))
     if len(lines) < count or room < count * length / 4:

@@ -179,6 +179,7 @@ class Dispatcher:
 
     def _launch(self, station: Station, run: Run, claimed: rounds.Claimed) -> None:
         station.running[run.token] = run.size
+        station.unstarted += len(run.jobs)
         sender = Sender(self._instance, self._client, station, run, claimed, self._alarm.ring)
         task = asyncio.create_task(sender.send())
         self._senders.add(task)

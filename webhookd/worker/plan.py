@@ -11,6 +11,9 @@ _TURNS = 8  # endpoints in one transaction: more would keep a healthy one waitin
 _SILENT_TURNS = 2  # of those, endpoints that are not known to answer
 _SILENT_HANDICAP = 0.5  # seconds by which such an endpoint yields its place
 _PAYLOAD_BUDGET = 12 * 1024 * 1024  # in memory at once, for those that answer and again for the others
+# Deliveries claimed ahead of their senders: well under what a worker sends before a run goes stale.
+# Backlogs take turns at all of it, since a few whole turns cost less than many thin ones.
+_CLAIM_BUDGET = 640
 
 Plan = list[tuple[Station, Appetite]]
 
@@ -28,14 +31,17 @@ def turns(stations: Collection[Station], config: Config | None, workers: int, no
     busy = {*asking, *(station for station in stations if station.running)}
     shares = _Shares(busy, config.settings.concurrency, workers=workers, alone=len(config.endpoints) == 1)
     asking.sort(key=lambda station: station.served_at + (0 if station.answering else _SILENT_HANDICAP))
+    unstarted = sum(station.unstarted for station in busy)
     chosen: Plan = []
     silent = 0
     for station in asking:
         if not station.answering and silent == _SILENT_TURNS:
             continue
-        runs = shares.take(station) if config.endpoints.get(station.endpoint.name) is station.endpoint else 0
+        current = config.endpoints.get(station.endpoint.name) is station.endpoint
+        runs = shares.take(station) if current and not (station.racing and unstarted >= _CLAIM_BUDGET) else 0
         if runs or station.must_record(now):
-            chosen.append((station, station.appetite(runs, memory.room(station))))
+            chosen.append((station, station.appetite(runs, memory.room(station), _CLAIM_BUDGET)))
+            unstarted += runs * station.run_length if station.racing else 0
             silent += not station.answering
             if len(chosen) == _TURNS:
                 break

@@ -70,10 +70,10 @@ class Sender:
             else None
         )
         while jobs and self._may_start(longest):
-            report = await self._try(jobs[0])
+            station.unstarted -= 1
+            report = await self._try(jobs.popleft())
             if report is None:
                 break
-            jobs.popleft()
             self._hand_in(report)
             if type(report) is Attempt and report.outcome.result not in _GOES_ON:
                 break
@@ -84,12 +84,14 @@ class Sender:
             timer.cancel()
         # Dropping the token is what gives the unsent ones back.
         del station.running[self._run.token]
+        station.unstarted -= len(jobs)
         station.record_by(0)
         self._wake()
 
     def _give_back(self, jobs: deque[Job]) -> None:
         """One slow attempt must not hold up the rest of its run, which another sender can take."""
-        while len(jobs) > 1:
+        while jobs:
+            self._station.unstarted -= 1
             self._station.returned.append((jobs.pop().seq, self._run.token))
             self._station.record_by(0)
             self._wake()

@@ -28,8 +28,10 @@ class Station:
     served_at: float = 0.0
     hungry: bool = False  # it got nothing for want of memory
     arrivals: int = _FEWEST_ARRIVALS
+    backlogged: bool = False  # its last claim left work that was due
 
     running: dict[int, int] = field(default_factory=dict)  # payload bytes, by the run's token
+    unstarted: int = 0  # deliveries in those runs that wait for their sender
     halts: int = 0  # runs that began before this last rose must stop
     next_start: float = 0.0  # rate_limit
     answering: bool | None = None  # whether the last attempt got an answer; None before the first
@@ -62,9 +64,14 @@ class Station:
         """Whether it hands a sender back within moments."""
         return bool(self.answering) and self.pace < _RUN_SECONDS
 
-    def appetite(self, runs: int, room: int) -> Appetite:
-        arrivals = max(self.arrivals, min(2 * runs * self.run_length, _MOST_ARRIVALS))
-        return Appetite(runs, self.run_length, room, arrivals, len(self.running))
+    @property
+    def racing(self) -> bool:
+        """Whether it goes as fast as this worker can, and not as fast as its receiver or its events."""
+        return self.backlogged and self.run_length > 1
+
+    def appetite(self, runs: int, room: int, deliveries: int) -> Appetite:
+        arrivals = max(self.arrivals, 2 * min(runs * self.run_length, deliveries))
+        return Appetite(runs, self.run_length, room, arrivals, len(self.running), deliveries)
 
     def served(self, asked: Appetite, got: Yield, skew: float) -> None:
         """Take in what a turn found."""
@@ -74,7 +81,8 @@ class Station:
         self.arrivals = min(2 * self.arrivals, _MOST_ARRIVALS) if short else _FEWEST_ARRIVALS
         self.gateway, self.down = self.gateway or got.gateway, got.down
         self.claim_at, self.not_before = None if got.next_at is None else got.next_at - skew, 0.0
-        in_vain = in_vain and self.may_claim(now)
+        self.backlogged = self.may_claim(now)
+        in_vain = in_vain and self.backlogged
         self.hungry = in_vain and asked.bytes <= 0
         if not self.hungry:
             self.served_at = now
