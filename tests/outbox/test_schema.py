@@ -12,13 +12,6 @@ from webhookd.errors import ConfigError, OutboxError
 from webhookd.outbox import Database, migrate, schema
 
 
-@pytest.fixture
-def database(database_url):
-    database = Database(database_url, "mine", Clock())
-    yield database
-    database.close()
-
-
 def definitions(connection):
     """The database's own description of our tables, with what Alembic does not compare."""
     if connection.dialect.name == "sqlite":

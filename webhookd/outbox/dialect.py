@@ -12,10 +12,13 @@ from sqlalchemy import (
     Connection,
     Dialect,
     LargeBinary,
+    Select,
     Table,
     Text,
     TypeDecorator,
     bindparam,
+    func,
+    select,
     text,
 )
 from sqlalchemy.ext.compiler import compiles
@@ -70,6 +73,16 @@ def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
 def among(column: Column[Any], parameter: str) -> ColumnElement[bool]:
     """`column IN :parameter`, with the same SQL for a list of any length."""
     return _Among(column, bindparam(parameter, type_=_List()))
+
+
+def read_numbers(connection: Connection, query: Select[Any], parameters: dict[str, Any]) -> Sequence[Any]:
+    """Rows of numbers, in no set order. On SQLite a fraction keeps 15 digits.
+
+    They come as one value there, as the driver would hand the GIL to the busy event loop after each row.
+    """
+    if not is_sqlite(connection):
+        return connection.execute(query, parameters).all()
+    return msgspec.json.decode(connection.execute(_as_json(query), parameters).scalar_one(), type=list[Any])
 
 
 def insert_rows(
@@ -135,6 +148,11 @@ def _run(connection: Connection, sql: str, table: Table, columns: str, rows: Row
         result = connection.exec_driver_sql(_over_values(sql, len(rows[0]), count), values)
         yield from result.all() if result.returns_rows else ()
         start += count
+
+
+@cache
+def _as_json(query: Select[Any]) -> Select[Any]:
+    return select(func.json_group_array(func.json_array(*query.subquery().c)))
 
 
 @cache

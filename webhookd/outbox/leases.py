@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, bindparam, func, select, update
 
 from webhookd.outbox import finish, lanes, record, tallies
-from webhookd.outbox.dialect import among
+from webhookd.outbox.dialect import among, read_numbers
 from webhookd.outbox.schema import deliveries, queue
 from webhookd.outcome import Result
 
@@ -44,7 +44,7 @@ def reclaim(
     Returns how many runs are still leased, and the lanes that may need a leader.
     """
     dropped, lost, live = [], [], 0
-    for token, owner, until in connection.execute(_RUNS, {"name": name}).all():
+    for token, owner, until in read_numbers(connection, _RUNS, {"name": name}):
         if owner == worker and token not in running:
             dropped.append(token)
         elif owner != worker and until <= now and take_over:

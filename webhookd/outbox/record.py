@@ -12,7 +12,7 @@ from webhookd import policy
 from webhookd.config.model import Endpoint
 from webhookd.outbox import capacity, endpoints, tallies
 from webhookd.outbox.claim import Job
-from webhookd.outbox.dialect import among, insert_rows, update_rows
+from webhookd.outbox.dialect import among, insert_rows, read_numbers, update_rows
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.schema import HELD, READY, State, attempts, deliveries, queue
 from webhookd.outcome import Outcome, Result
@@ -93,7 +93,8 @@ class Recorder:
         self._recovered_from: float | None = None
 
     def record(self, reports: Sequence[Report]) -> None:
-        leases = self._rows(_LEASES, reports)
+        seqs = [report.job.seq for report in reports]
+        leases = {row[0]: row for row in read_numbers(self._connection, _LEASES, {"seqs": seqs})}
         # The fence: a report counts only if its lease is still the row's.
         reports = [r for r in reports if r.job.seq in leases and leases[r.job.seq][1] == r.token]
         made = [report for report in reports if type(report) is Attempt]
