@@ -30,7 +30,12 @@ def test_kills_a_freeze_and_outages_lose_and_reorder_nothing(project, request, d
     outcome = chaos(Plan(events=3000, kills=4), project, server)
 
     assert outcome.troubles == []
-    assert not any(outcome.findings.breaches.values()), outcome.findings
+    wronged = {event for events in outcome.findings.breaches.values() for event in events}
+    assert not wronged, (
+        outcome.findings,
+        outcome.faults,
+        [a for a in outcome.arrivals if a.event in wronged],
+    )
     kinds = [fault.kind for fault in outcome.faults]
     assert (kinds.count("kill"), kinds.count("freeze")) == (4, 1)
     assert (DATABASE_CRASH in kinds) == (database == "postgres")

@@ -20,7 +20,7 @@ class Arrival:
     delivery_id: str
     at: float
     accepted: bool  # the receiver answered 2xx
-    worker: int | None  # whose connection it came on; None if that worker had died by then
+    worker: int | None  # whose connection it came on; None if that was closed by then
     receiver: str
     late: bool = False  # answered about a whole `timeout` after it was signed, so the attempt had failed
 
@@ -39,8 +39,9 @@ class Fault:
         if self._hit(earlier) and self.began - UNRECORDED <= earlier.at <= self.began + IN_TRANSIT:
             return True
         # A worker frozen between checking its lease and writing to the socket sends when it thaws.
+        # Its deadline has passed, so it may hang up before the receiver can see whose connection it was.
         thawed = self.kind == "freeze" and self.ended <= repeat.at <= self.ended + IN_TRANSIT
-        return thawed and repeat.worker == self.worker
+        return thawed and repeat.worker in (self.worker, None)
 
     def _hit(self, arrival: Arrival) -> bool:
         its_worker = self.worker is None or arrival.worker in (self.worker, None)

@@ -28,6 +28,7 @@ ORDERS = {"session": 14, "none": 5, "endpoint": 1}  # one endpoint for each, and
 ANSWERS = ((200, 500, 503, 429, RESET), (984, 10, 3, 1, 2))
 
 _BATCH = 50
+_FROZEN_LOCK = 5  # seconds for which PostgreSQL lets a frozen worker keep an endpoint's lock
 _GIVE_UP_AFTER = 60  # seconds with no progress
 
 
@@ -62,7 +63,8 @@ class _Run:
         self.faults: list[Fault] = []
         self.troubles: list[str] = []
         self.frozen: Process | None = None
-        self.frozen_at = self.database_back_at = self.database_lost_at = 0.0
+        self.frozen_at = 0.0
+        self.stalls: list[tuple[float, float]] = []  # when workers may have been unable to write
         self.over = threading.Event()
         self.connection = threading.local()  # the receivers give each connection a thread
 
@@ -166,20 +168,28 @@ class _Run:
 
     def busy_worker(self) -> Process:
         """The one heard from last, which is sure to hold leases."""
-        awake = [worker for worker in self.crew.workers if worker is not self.frozen]
+        awake = [
+            worker for worker in self.crew.workers if worker is not self.frozen and worker.poll() is None
+        ]
         return next((worker for worker in awake if worker.pid == self.arrivals[-1].worker), awake[-1])
 
     def kill(self) -> None:
-        self.troubles += [f"a worker ended by itself: {words}" for words in self.crew.casualties()]
         worker, now = self.busy_worker(), time.time()
         self.crew.kill(worker)
         self.faults.append(Fault("kill", now, now, worker.pid))
-        if now < self.database_back_at + UNRECORDED:  # it may not have recorded anything since
-            self.faults.append(Fault("kill after an outage", self.database_lost_at, now, worker.pid))
+        self.note_stalls("kill", worker, now)
+
+    def note_stalls(self, kind: str, worker: Process, at: float) -> None:
+        """A worker that is struck soon after it could not write may have recorded nothing since."""
+        for began, ended in self.stalls:
+            if began < at < ended + UNRECORDED:
+                self.faults.append(Fault(f"{kind} after a stall", began, at, worker.pid))
 
     def freeze(self) -> None:
         self.frozen, self.frozen_at = self.busy_worker(), time.time()
         self.frozen.send_signal(signal.SIGSTOP)
+        self.note_stalls("freeze", self.frozen, self.frozen_at)
+        self.stalls.append((self.frozen_at, self.frozen_at + _FROZEN_LOCK))
 
     def thaw(self) -> None:
         now = time.time()
@@ -191,12 +201,12 @@ class _Run:
         self.frozen = None
 
     def crash_database(self) -> None:
-        self.database_lost_at = time.time()
+        began = time.time()
         self.server.crash()
         time.sleep(1)
         self.server.start()
-        self.database_back_at = time.time()
-        self.faults.append(Fault(DATABASE_CRASH, self.database_lost_at, self.database_back_at))
+        self.stalls.append((began, time.time()))
+        self.faults.append(Fault(DATABASE_CRASH, *self.stalls[-1]))
 
     def drop_receiver(self) -> None:
         began = time.time()

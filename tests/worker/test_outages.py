@@ -241,6 +241,20 @@ def test_a_locked_sqlite_file_just_after_a_200_costs_no_second_request(rig, rece
     assert len(receiver.requests) == 1
 
 
+def test_a_worker_that_starts_beside_a_locked_sqlite_file_waits(rig, receiver, caplog, monkeypatch):
+    monkeypatch.setattr("webhookd.outbox.sqlite._BUSY_SECONDS", 0.05)
+    monkeypatch.setattr("webhookd.outbox.engine.PATIENCE", 0.1)
+    rig.configure({"url": receiver.url})
+    rig.emit()
+    other = sqlite3.connect(rig.instance.database.address, isolation_level=None)
+    other.execute("BEGIN IMMEDIATE")
+    rig.start()
+    eventually(lambda: "locked by another process" in caplog.text)
+    other.close()
+
+    eventually(lambda: rig.states() == ["delivered"])
+
+
 def test_the_log_has_a_line_for_each_change_and_none_for_each_retry(rig, receiver, caplog):
     caplog.set_level("INFO", "webhookd")
     receiver.script(*[503] * 20)

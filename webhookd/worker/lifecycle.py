@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 
 from webhookd import presence
-from webhookd.errors import OutboxError
+from webhookd.errors import OutboxError, OutboxUnavailableError
 from webhookd.instance import Instance
 from webhookd.outbox.record import Notice
 from webhookd.outbox.workers import HEARTBEAT
@@ -65,7 +65,8 @@ class Worker:
             await stack.enter_async_context(self._client)
             await self._link.call(self._instance.database.prepare)
             self._settle_in(stack)
-            self._dispatcher.peers = await self._link.call(self._janitor.beat)
+            with suppress(OutboxUnavailableError):  # it is the right outbox, so a lock is only waited out
+                self._dispatcher.peers = await self._link.call(self._janitor.beat)
             stack.push_async_callback(self._leave)
             config = self._instance.config
             count, where = len(config.endpoints), self._instance.database.address
