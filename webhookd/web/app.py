@@ -15,7 +15,7 @@ from webhookd.instance import Instance
 from webhookd.web import actions, api, intake, login, metrics, pages, spec
 from webhookd.web.gate import Gate
 from webhookd.web.refusals import Refusal, as_refusal
-from webhookd.web.rendering import render
+from webhookd.web.rendering import compile_templates, render
 
 ROUTERS = api.router, metrics.router, pages.router, actions.router, login.router
 _FOR_PROGRAMS = ("/v1/", "/metrics", "/healthz", "/readyz", "/openapi.json")
@@ -28,6 +28,7 @@ def build_app(instance: Instance, host: str) -> ASGIApp:
     app.openapi = cache(lambda: spec.document(api.router, metrics.router))  # type: ignore[method-assign]
     for router in ROUTERS:
         app.include_router(router)
+    compile_templates()
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
     def explain(request: Request, refusal: Refusal) -> Response:

@@ -41,6 +41,12 @@ def render(request: Request, template: str, **values: Any) -> HTMLResponse:
     )
 
 
+def compile_templates() -> None:
+    """Or the first visitor would wait for it."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def link(path: str, **query: Any) -> str:
     given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
     return f"{path}?{given}" if given else path

@@ -21,7 +21,7 @@ from webhookd.worker.pickup import Pickup
 from webhookd.worker.sender import Sender
 from webhookd.worker.station import Station
 
-_QUICK_POLL, _SLOW_POLL = 0.02, 0.5  # the gap between surveys doubles while nothing happens
+_QUICK_POLL, _SLOW_POLL = 0.02, 0.64  # the gap between surveys doubles while nothing happens
 _BREATHER = 0.002  # between rounds that only serve failing endpoints, so that others can write
 
 

@@ -69,8 +69,12 @@ class Janitor:
         max_size = intake.config.settings.max_size
         while database.write(lambda c: retention.make_room(c, capacity.PRUNE_FROM * max_size)):
             yield []
-        used = database.read(capacity.used)
-        shed = database.read(lambda connection: self._instance.admission.shed(connection, used, max_size))
+
+        def measure(connection: Connection) -> tuple[int, frozenset[str]]:
+            used = capacity.used(connection)
+            return used, self._instance.admission.shed(connection, used, max_size)
+
+        used, shed = database.read(measure)
         for name in sorted(shed - self._shed):
             log.error('endpoint "%s" has stopped collecting: the outbox is near max_size', name)
         for name in sorted(self._shed - shed):

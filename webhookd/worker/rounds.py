@@ -79,8 +79,10 @@ def survey(instance: Instance, drained_at: float) -> Survey:
     began, spool_empty = time.monotonic(), not _spool_has_files(instance)
 
     def read(connection: Connection) -> tuple[float, dict[str, float], float | None]:
-        skew = database.moment(connection).now - time.monotonic()
-        return skew, endpoints.survey(connection), prompts.next_timer(connection)
+        due, timer = endpoints.survey(connection), prompts.next_timer(connection)
+        if not due and timer is None:  # an idle worker need not ask the time
+            return 0.0, due, timer
+        return database.moment(connection).now - time.monotonic(), due, timer
 
     skew, due, timer = database.read(read)
     # An answer that is still in the spool must get the chance to cancel its alert.
