@@ -114,7 +114,7 @@ def test_bad_input_on_stdin_gives_one_line_and_no_traceback(project, ci):
         ([""], "hook_event_name is missing"),
         (["a", "--data", "{a: 1}"], "--data is not valid JSON"),
         (["a", "--data", "[1]"], "--data must be a JSON object"),
-        (["a", "--data", "[" * 9999], "nested more than"),
+        (["a", "--data", '{"a": ' * 9999 + "1" + "}" * 9999], "nested more than"),
         (['{"hook_event_name": "a"}'], "EVENT is a name"),
         (["events.jsonl"], "whole events with --file"),
         (["a", "--file", "x"], "from the file"),

@@ -168,7 +168,8 @@ def test_time_without_a_worker_does_not_count_toward_giving_up(each_rig, make_re
 
 def test_a_backlog_behind_a_dead_endpoint_is_given_up_visibly(each_rig, receiver):
     receiver.down()
-    each_rig.configure({"url": receiver.url, "retry": QUICK | {"give_up_after": "14s"}})
+    # A jump of the clock counts as 15 s of work from the last heartbeat, which may be 5 s old already.
+    each_rig.configure({"url": receiver.url, "retry": QUICK | {"give_up_after": "5s"}})
     each_rig.emit(20)
     each_rig.start()
     eventually(lambda: health(each_rig) == "down")
