@@ -30,7 +30,6 @@ class Dispatcher:
         self, instance: Instance, worker_id: int, link: Link, client: Client, pickup: Pickup, journal: Journal
     ) -> None:
         self.peers = 1  # live workers, this one included
-        self.idle_since: float | None = None
         self.on_idle: Callable[[], None] = lambda: None
         self._instance = instance
         self._id = worker_id
@@ -44,10 +43,18 @@ class Dispatcher:
         self._active: dict[str, Station] = {}  # those with work queued, running or unrecorded
         self._senders: set[asyncio.Task[None]] = set()
         self._survey_at, self._poll = 0.0, _QUICK_POLL
+        self._looks_asked = self._looks_taken = 0
+        self._idle_since: float | None = None
         self._stopping = self._abandoning = False
+
+    @property
+    def idle_since(self) -> float | None:
+        """None also while a look is owed: a survey knows nothing of what was queued after it began."""
+        return self._idle_since if self._looks_taken == self._looks_asked else None
 
     def look_now(self) -> None:
         """Something was queued."""
+        self._looks_asked += 1
         self._survey_at, self._poll = 0.0, _QUICK_POLL
         self._alarm.ring()
 
@@ -115,7 +122,9 @@ class Dispatcher:
         assert self._config
         self._survey_at, self._poll = time.monotonic() + self._poll, min(2 * self._poll, _SLOW_POLL)
         look = partial(rounds.survey, self._instance, self._pickup.drained_at)
+        asked = self._looks_asked
         found = await self._link.call(look, caller=self)
+        self._looks_taken = asked
         for station in self._active.values():
             station.claim_at = None
         for name, claim_at in found.claim_at.items():
@@ -130,9 +139,9 @@ class Dispatcher:
         if found.timer_at is not None:
             self._survey_at = min(self._survey_at, max(found.timer_at, time.monotonic() + _QUICK_POLL))
         if self._active or found.timer_at is not None or not (found.spool_empty or self._pickup.stuck):
-            self.idle_since = None
+            self._idle_since = None
         else:
-            self.idle_since = self.idle_since or time.monotonic()
+            self._idle_since = self._idle_since or time.monotonic()
             self.on_idle()
 
     async def _take(self, planned: plan.Plan) -> None:
