@@ -9,6 +9,7 @@ from tests.support.ports import free_port
 from tests.support.waiting import eventually
 from tests.web.served import GUARDED, INGEST_SECRET, TOKEN, Client, as_hermes, entry, mac
 from webhookd.errors import OutboxFullError
+from webhookd.web.commits import Commits
 
 EVENTS = [
     {"hook_event_name": "order_paid", "session_id": "s", "extra": {"n": n, "who": "Zoë"}} for n in (0, 1)
@@ -131,14 +132,23 @@ def test_waiting_requests_share_a_commit_and_one_that_fails_spares_the_rest(guar
             raise OutboxFullError("the outbox is full")
         return accept(events)
 
+    enqueue, queued = Commits.accept, threading.Semaphore(0)
+
+    def signalled(*arguments):
+        receipts = enqueue(*arguments)
+        queued.release()
+        return receipts
+
     monkeypatch.setattr(guarded.instance, "accept", held_back)
+    monkeypatch.setattr(Commits, "accept", signalled)
     names = ["first", "a", "too_much", "b"]
     connections = [guarded.connect() for _ in names]
     for name, connection in zip(names, connections, strict=True):
         body = json.dumps({"hook_event_name": name})
         head = f"POST /v1/events HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {len(body)}"
         connection.sendall(f"{head}\r\n\r\n{body}".encode())
-        guarded.get("/healthz")  # once this is answered, the server has read what came before
+        assert queued.acquire(timeout=30)
+        eventually(lambda: groups)  # the first commit has begun, so the rest wait for it
     go.set()
     statuses = []
     for connection in connections:
