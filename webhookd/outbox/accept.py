@@ -12,7 +12,7 @@ from webhookd import wire
 from webhookd.config.model import Config, Endpoint
 from webhookd.errors import ConfigError
 from webhookd.event import OWN_PREFIX, Event, Receipt, Skip
-from webhookd.outbox import capacity, endpoints, lanes, memos, prompts, skips, woken
+from webhookd.outbox import capacity, endpoints, estimates, lanes, memos, prompts, skips, woken
 from webhookd.outbox.dialect import insert_rows, next_seqs
 from webhookd.outbox.schema import NEW, READY, TIMED, deliveries, events, queue
 from webhookd.policy import Moment
@@ -135,7 +135,8 @@ class Intake:
             raise capacity.NoRoom(needed)
         capacity.charge(connection, needed)
         event_seqs = next_seqs(connection, events, len(wanted))
-        delivery_seqs = iter(next_seqs(connection, deliveries, count))
+        delivery_seqs = next_seqs(connection, deliveries, count)
+        unused = iter(delivery_seqs)
         session_key = cache(lanes.session_key)
         now = moment.now
 
@@ -146,7 +147,7 @@ class Intake:
             source = label(event.source or self.config.settings.source)
             event_rows.append((event_seq, occurred_at, source, item.woken, event.hops, size, item.payload))
             for endpoint, id in item.targets.items():
-                seq = next(delivery_seqs)
+                seq = next(unused)
                 named = (endpoint.name, event.name, label(event.session_id))
                 delivery_rows.append((seq, id, event_seq, *named, now, "pending", 0))
                 place = _place(endpoint, event, session_key(named[2]), min(occurred_at, now), now)
@@ -157,6 +158,7 @@ class Intake:
         insert_rows(connection, deliveries, columns, delivery_rows)
         columns = "seq endpoint size queued_at queued_awake phase due_at lane session timer prompt"
         insert_rows(connection, queue, columns, queue_rows)
+        estimates.note_arrivals(connection, delivery_seqs)
 
     def _settle_prompts(self, connection: Connection, batch: Sequence[Event], now: float) -> dict[str, str]:
         """A request and its resolution may come in either order, so each looks for the other."""

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from webhookd.config.model import Endpoint
 from webhookd.errors import OutboxUnavailableError
-from webhookd.outbox import capacity, endpoints, finish, lanes, retention
+from webhookd.outbox import capacity, endpoints, estimates, finish, lanes, retention
 from webhookd.outbox.dialect import among, insert_rows, next_seqs, update_rows
 from webhookd.outbox.schema import HELD, NEW, READY, TIMED, deliveries, events, queue
 from webhookd.policy import Moment
@@ -159,6 +159,7 @@ def _enqueue(
         rows.append((seq, name, row.size, moment.now, moment.awake, NEW, 0.0, lane, session, True))
     columns = "seq endpoint size queued_at queued_awake phase due_at lane session directed"
     insert_rows(connection, queue, columns, rows)
+    estimates.correct(connection)
 
 
 def _probe_now(connection: Connection, name: str) -> None:

@@ -8,7 +8,17 @@ from functools import partial
 
 from webhookd import presence
 from webhookd.instance import Instance
-from webhookd.outbox import Connection, capacity, endpoints, history, memos, retention, tallies, workers
+from webhookd.outbox import (
+    Connection,
+    capacity,
+    endpoints,
+    estimates,
+    history,
+    memos,
+    retention,
+    tallies,
+    workers,
+)
 from webhookd.outbox.record import Notice
 from webhookd.worker import announce
 
@@ -37,6 +47,7 @@ class Janitor:
             workers.beat(connection, me)
             for worker in dead:
                 workers.remove(connection, worker)
+            estimates.correct(connection)  # a vacuum may have kept whoever filled the queue from it
             return len(workers.alive(connection, now))
 
         alive = self._database.write(write)
