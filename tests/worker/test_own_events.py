@@ -1,3 +1,5 @@
+import threading
+
 from tests.support.waiting import eventually
 from webhookd.errors import OutboxFullError
 from webhookd.operations.status import status
@@ -83,18 +85,21 @@ def test_a_worker_is_not_idle_before_it_has_looked_for_what_its_sweep_queued(rig
     receiver = make_receiver()
     rig.configure({"url": receiver.url})
     survey, surveys, swept, idle_too_soon = rounds.survey, [], [], []
+    apart = threading.Lock()  # so that the survey which finds the event is one that was watched
 
     def late_sweep(_):
         while len(surveys) < 3 or not rig.workers:  # they find nothing, and the gap to the next one grows
             yield []
-        rig.emit()
-        swept.append(True)
+        with apart:
+            rig.emit()
+            swept.append(True)
 
     def watched_survey(*arguments):
-        if swept and not receiver.requests:
-            idle_too_soon.append(rig.workers[0].worker.idle_for is not None)
-        surveys.append(True)
-        return survey(*arguments)
+        with apart:
+            if swept and not receiver.requests:
+                idle_too_soon.append(rig.workers[0].worker.idle_for is not None)
+            surveys.append(True)
+            return survey(*arguments)
 
     monkeypatch.setattr(Janitor, "sweep", late_sweep)
     monkeypatch.setattr(rounds, "survey", watched_survey)
