@@ -163,8 +163,8 @@ def test_schemathesis_finds_no_server_error_and_no_departure_from_the_spec(
     # A schema cannot say all that is wrong with a value, such as an id that names nothing.
     command += ["--checks=all", "--exclude-checks=positive_data_acceptance"]
     command += ["--phases=examples,coverage,fuzzing", "--suppress-health-check=all"]
-    # Speed is for the benchmarks, and each replay under new ids doubles the log.
-    command += ["--request-timeout=600", "--max-response-time=600"]
+    # Only a hang fails: speed is for the benchmarks, and each replay under new ids doubles the log.
+    command += ["--request-timeout=60", "--max-response-time=60"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"Tested: {len(client.read('/openapi.json')['paths'])}" in done.stdout
