@@ -53,6 +53,10 @@ class OutboxFullError(OutboxError):
     """The outbox is at `max_size`, and the events were not stored."""
 
 
+class ShortageError(WebhookdError):
+    """This machine lacks file descriptors, memory or ports, so a request never left."""
+
+
 class MissingKeyError(WebhookdError):
     """Stored bytes were encrypted with a key that the config does not have."""
 

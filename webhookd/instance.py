@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from webhookd.clock import Clock
 from webhookd.config import Config, LiveConfig, Problem
@@ -19,6 +19,9 @@ from webhookd.intake.accept import Intake
 from webhookd.intake.limits import Limits
 from webhookd.outbox import Database
 
+if TYPE_CHECKING:
+    from httpx import AsyncBaseTransport
+
 log = logging.getLogger("webhookd")
 
 _LOOK_EVERY = 0.4  # seconds between looks at the config's files
@@ -29,6 +32,7 @@ class Instance:
 
     def __init__(self, live: LiveConfig | GivenConfig, clock: Clock) -> None:
         self.clock = clock
+        self.transport: AsyncBaseTransport | None = None  # the application's own, for every attempt
         self._live = live
         self._intake = Intake(live.current)
         self._looked_at = time.monotonic()

@@ -6,8 +6,8 @@ import uvloop
 
 from benchmarks.senders import URL, bodies, headers
 from webhookd.config import Endpoint
-from webhookd.http.pool import Pool
-from webhookd.http.target import target_of
+from webhookd.transports.pool import Pool
+from webhookd.transports.target import target_of
 
 
 async def work():

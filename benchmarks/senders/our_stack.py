@@ -11,8 +11,8 @@ from webhookd import jsontext
 from webhookd.config import Endpoint
 from webhookd.event import Message
 from webhookd.formats.request import build_request
-from webhookd.http.client import Client
 from webhookd.outcome import Result
+from webhookd.transports.client import Client
 
 ENDPOINT = Endpoint("bench", url=URL, events=(NAME,), secret=SECRET)
 

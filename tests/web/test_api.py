@@ -7,8 +7,8 @@ import pytest
 from tests.support.programs import ROOT
 from tests.support.receiver import Reply
 from tests.web.served import FOR_TENANTS, GUARDED, INGEST_SECRET, TOKEN, entry, routes
-from webhookd.http import guard
-from webhookd.http.guard import url_problem
+from webhookd.transports import guard
+from webhookd.transports.guard import url_problem
 
 SECRET = "signing-5b1e9a7c3d204f68"
 

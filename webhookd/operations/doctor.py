@@ -11,11 +11,11 @@ from webhookd.config import Config, Endpoint
 from webhookd.config.units import show_size
 from webhookd.errors import ConfigError, OutboxError
 from webhookd.health.judge import Finding, about
-from webhookd.http.reach import check_connection
 from webhookd.instance import Instance
 from webhookd.operations.status import status
 from webhookd.operations.tenants import key_problem
 from webhookd.redaction import Redactor
+from webhookd.transports.reach import check_connection
 
 _CONNECTIONS_AT_ONCE = 32
 

@@ -17,12 +17,12 @@ from webhookd.endpoints.filters import skip_reason, subscribes
 from webhookd.errors import EventError, NothingToSend, RedactionError, RenderError, UsageError
 from webhookd.event import Event, Message, to_event
 from webhookd.event.examples import example
-from webhookd.http.client import Client
 from webhookd.instance import Instance
 from webhookd.operations.endpoints import endpoints_of, find_endpoint
 from webhookd.operations.exchange import Attempt, ShownRequest, as_text, request_for, shown
 from webhookd.outbox import endpoints
 from webhookd.redaction import masked_paths
+from webhookd.transports.client import Client
 
 MOST_AT_ONCE = 4  # tests for one tenant, since each holds one of the service's connections until it ends
 
@@ -82,7 +82,7 @@ async def trial(
     else:
         chosen = [await asyncio.to_thread(find_endpoint, instance, endpoint, tenant)]
     gateways = await asyncio.to_thread(instance.database.read, endpoints.gateways) if event.woken else ()
-    async with Client() as client:
+    async with Client(instance.transport) as client:
 
         async def one(endpoint: Endpoint) -> Trial:
             reason = _skip_reason(endpoint, event, endpoint.name in gateways)

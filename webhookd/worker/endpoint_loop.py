@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from webhookd.config import Endpoint
-from webhookd.http.client import Client
 from webhookd.instance import Instance
 from webhookd.outbox.queue.choice import RATE_HORIZON, SMALL, Want
 from webhookd.outbox.queue.claim import Claim
 from webhookd.outbox.queue.order import MOST_ARRIVALS
+from webhookd.transports.client import Client
 from webhookd.worker.committer import Call, Committer
 from webhookd.worker.pace import Pace
 from webhookd.worker.send import Sender

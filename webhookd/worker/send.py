@@ -12,12 +12,12 @@ from webhookd.config import Endpoint
 from webhookd.endpoints.filters import late_skip_reason, subscribes
 from webhookd.errors import DamagedError, MissingKeyError, NothingToSend, RenderError
 from webhookd.formats.request import Request, build_batch_request, build_request, runs_templates
-from webhookd.http.client import Client
 from webhookd.instance import Instance
 from webhookd.outbox.queue.leases import LEASE_MARGIN, LOST, Leased
 from webhookd.outbox.queue.overdue import expiry_reason
 from webhookd.outbox.queue.reports import Attempt, NotSent, Report
 from webhookd.outcome import Outcome, Result
+from webhookd.transports.client import Client
 from webhookd.worker.committer import ClaimTime
 
 log = logging.getLogger("webhookd")
@@ -127,7 +127,12 @@ class Sender:
     ) -> Attempt:
         first, cipher = deliveries[0], self._intake.cipher
         outcome, answer = await self._client.attempt(
-            self.endpoint, request, now=now, uncertain=bool(first.uncertain), last_status=first.last_answer
+            self.endpoint,
+            request,
+            now=now,
+            uncertain=bool(first.uncertain),
+            last_status=first.last_answer,
+            gateway=self.gateway,
         )
         duration = time.monotonic() - began
         self.answered = answer is not None or outcome.result is Result.DELIVERED

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from webhookd import presence
 from webhookd.errors import OutboxError, OutboxUnavailableError
-from webhookd.http.client import Client
 from webhookd.instance import Instance
 from webhookd.outbox.queue.notices import Notice
 from webhookd.outbox.workers import HEARTBEAT
+from webhookd.transports.client import Client
 from webhookd.worker.chores.cleaner import Cleaner, Steps
 from webhookd.worker.chores.heartbeat import Heartbeat
 from webhookd.worker.chores.pickup import Pickup
@@ -46,7 +46,7 @@ class Worker:
         self._pickup = Pickup(instance, self._threads)
         committer = Committer(instance, self._id, self._threads, self._hear_notices)
         committer.gives_up = self._gives_up
-        self._shared = Shared(instance, Client(), committer, flushing=flushing)
+        self._shared = Shared(instance, Client(instance.transport), committer, flushing=flushing)
         self._poller = Poller(self._shared, self._threads, self._pickup, self._wakeup.wake)
         self._state_folder = ExitStack()
         self._presence: Path | None = None

@@ -1,4 +1,4 @@
-"""Any service that the Apprise library knows. The body is what webhookd.http hands to that library."""
+"""Any service that the Apprise library knows. The body is what webhookd.transports hands to that library."""
 
 from importlib.util import find_spec
 

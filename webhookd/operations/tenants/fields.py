@@ -49,7 +49,9 @@ def with_hidden_values(new: dict[str, str], old: dict[str, str]) -> dict[str, st
 
 
 def _value(name: str, given: Any, allowed: Tenants) -> Any:
-    from webhookd.http.guard import url_problem  # It loads httpx, which a program that only emits can skip.
+    from webhookd.transports.guard import (
+        url_problem,  # It loads httpx, which a program that only emits can skip.
+    )
 
     value = schema.read_field(name, given)
     if name == "url" and (problem := url_problem(value, allowed)):

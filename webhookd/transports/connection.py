@@ -4,7 +4,7 @@ import asyncio
 from time import monotonic
 from typing import cast
 
-from webhookd.http.response import NotHttp, ResponseReader
+from webhookd.transports.response import NotHttp, ResponseReader
 
 # A larger body is written in pieces as the socket drains, so that neither asyncio nor TLS copies it whole.
 _PIECE = 64 * 1024

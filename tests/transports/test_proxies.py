@@ -6,8 +6,8 @@ import socket
 
 import pytest
 
-from tests.http.proxies import http_proxy, socks_proxy
 from tests.support.receiver import Raw
+from tests.transports.proxies import http_proxy, socks_proxy
 from webhookd.config import Tls
 
 NAME = "hooks.corp.test"
@@ -43,7 +43,7 @@ pytestmark = pytest.mark.usefixtures("named_loopback")
     ],
 )
 def test_no_proxy_as_people_write_it(host, no_proxy, direct):
-    from webhookd.http.proxy import goes_direct
+    from webhookd.transports.proxy import goes_direct
 
     assert goes_direct(host, 443, no_proxy) is direct
 

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 from tests.support.receiver import HANG, Reply
 from webhookd.config import Endpoint, Tls
-from webhookd.http import pool
+from webhookd.transports import pool
 
 
 def ports(receiver):

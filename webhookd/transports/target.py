@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import httpx
 
 from webhookd.config import Endpoint
-from webhookd.http.faults import RouteError
-from webhookd.http.route import Route, route_to
+from webhookd.transports.faults import RouteError
+from webhookd.transports.route import Route, route_to
 
 
 @dataclass(frozen=True, slots=True)

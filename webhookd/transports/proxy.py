@@ -10,7 +10,7 @@ from urllib import request as urllib_request
 import httpx
 
 from webhookd.config import Endpoint
-from webhookd.http.faults import RouteError
+from webhookd.transports.faults import RouteError
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.receiver import Raw
 from webhookd.config import Endpoint
-from webhookd.http.response import MOST_READ, NotHttp, ResponseReader
+from webhookd.transports.response import MOST_READ, NotHttp, ResponseReader
 
 OK = b"HTTP/1.1 200 OK\r\n"
 TWO = b"Content-Length: 2\r\n"

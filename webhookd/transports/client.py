@@ -4,23 +4,25 @@ from time import monotonic
 from typing import TYPE_CHECKING, Self
 from weakref import WeakKeyDictionary
 
+import httpx
 from msgspec.structs import replace
 
 from webhookd.config import Endpoint
 from webhookd.formats.answers import read_answer
 from webhookd.formats.request import Request
-from webhookd.http import apprise, faults
-from webhookd.http.pool import Pool
-from webhookd.http.target import Target, target_of
 from webhookd.outcome import Answer, Outcome
 from webhookd.redaction.known import without
+from webhookd.transports import apprise, faults
+from webhookd.transports.pool import Pool
+from webhookd.transports.target import Target, target_of
 
 if TYPE_CHECKING:
-    from webhookd.http.auth import Tokens
+    from webhookd.transports.auth import Tokens
 
 
 class Client:
-    def __init__(self) -> None:
+    def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self._given = transport
         self._pool = Pool()
         self._targets: WeakKeyDictionary[Endpoint, Target] = WeakKeyDictionary()
         self._tokens: WeakKeyDictionary[Endpoint, Tokens] = WeakKeyDictionary()
@@ -45,6 +47,7 @@ class Client:
         now: float,
         uncertain: bool = False,
         last_status: int | None = None,
+        gateway: bool = False,
     ) -> tuple[Outcome, Answer | None]:
         """Never raises for anything that the network or the receiver does. The caller redacts the result."""
         deadline = monotonic() + endpoint.timeout
@@ -72,7 +75,7 @@ class Client:
         self, endpoint: Endpoint, target: Target, request: Request, now: float, deadline: float
     ) -> tuple[Answer, bool]:
         """A 401 may mean that the token was revoked, so the request is then sent once more with a new one."""
-        from webhookd.http.auth import Tokens  # few configs need Authlib, which is slow to load
+        from webhookd.transports.auth import Tokens  # few configs need Authlib, which is slow to load
 
         tokens = self._tokens.get(endpoint) or self._tokens.setdefault(endpoint, Tokens(self._pool))
         used: list[str] = []

@@ -8,12 +8,12 @@ from time import monotonic
 import aiohappyeyeballs
 
 from webhookd.config.model import Networks
-from webhookd.http import guard, socks
-from webhookd.http.connection import Connection
-from webhookd.http.dns import AddressInfo, Resolver
-from webhookd.http.faults import NotPublic, ProxyRefusal, ProxyUnreachable
-from webhookd.http.proxy import authority
-from webhookd.http.route import Route
+from webhookd.transports import guard, socks
+from webhookd.transports.connection import Connection
+from webhookd.transports.dns import AddressInfo, Resolver
+from webhookd.transports.faults import NotPublic, ProxyRefusal, ProxyUnreachable
+from webhookd.transports.proxy import authority
+from webhookd.transports.route import Route
 
 # Each address that does not answer holds a socket, and a tenant's name may have thousands.
 _MOST_OF_A_FAMILY = 3

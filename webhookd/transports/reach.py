@@ -4,9 +4,9 @@ from time import monotonic
 from urllib.parse import urlsplit
 
 from webhookd.config import Endpoint
-from webhookd.http import faults
-from webhookd.http.dial import Dialer
-from webhookd.http.target import target_of
+from webhookd.transports import faults
+from webhookd.transports.dial import Dialer
+from webhookd.transports.target import target_of
 
 
 async def check_connection(endpoint: Endpoint) -> tuple[bool | None, str]:

@@ -5,8 +5,8 @@ import socket
 
 from socksio import ProtocolError, socks5
 
-from webhookd.http.faults import ProxyRefusal
-from webhookd.http.proxy import Proxy
+from webhookd.transports.faults import ProxyRefusal
+from webhookd.transports.proxy import Proxy
 
 _ADDRESS_LENGTHS = {1: 4, 4: 16}  # IPv4 and IPv6; a name begins with its own length
 

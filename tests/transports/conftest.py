@@ -8,7 +8,7 @@ import uvloop
 
 from webhookd.config import Endpoint
 from webhookd.formats.request import Request
-from webhookd.http.client import Client
+from webhookd.transports.client import Client
 
 
 class Caller:

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tests.support.events import event, request_for
 from webhookd.config.model import Endpoint, Tenants
 from webhookd.config.urls import show_url
-from webhookd.http.guard import is_allowed, url_problem
-from webhookd.http.target import target_of
+from webhookd.transports.guard import is_allowed, url_problem
+from webhookd.transports.target import target_of
 
 URLS = [
     *(

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from webhookd.http.guard import is_address
+from webhookd.transports.guard import is_address
 
 AddressInfo = tuple[Any, ...]  # as `getaddrinfo` gives it; the last item begins with the IP address
 _Lookup = asyncio.Future[list[Any]]

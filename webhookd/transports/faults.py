@@ -11,8 +11,8 @@ from typing import Self
 
 from webhookd.clock import span
 from webhookd.config import Endpoint
-from webhookd.http.response import NotHttp
 from webhookd.outcome import Outcome, Result
+from webhookd.transports.response import NotHttp
 
 log = logging.getLogger("webhookd")
 

@@ -13,11 +13,11 @@ from authlib.oauth2.rfc6749.parameters import prepare_token_request
 from webhookd import __version__
 from webhookd.clock import span
 from webhookd.config import Endpoint
-from webhookd.http import faults
-from webhookd.http.faults import NoToken
-from webhookd.http.pool import Pool
-from webhookd.http.target import target_of
 from webhookd.outcome import Answer
+from webhookd.transports import faults
+from webhookd.transports.faults import NoToken
+from webhookd.transports.pool import Pool
+from webhookd.transports.target import target_of
 
 _MARGIN = 60.0  # a token is renewed this long before it expires; a short-lived one, with a fifth of it left
 _HEADERS = {

@@ -1,9 +1,9 @@
 import socket
 
-from tests.http.proxies import http_proxy
 from tests.support.ports import free_port
+from tests.transports.proxies import http_proxy
 from webhookd.config import Endpoint, OAuth2, Tls
-from webhookd.http.reach import check_connection
+from webhookd.transports.reach import check_connection
 
 
 def check(caller, url, **keys):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import httpx
 
 from webhookd.config.model import Endpoint, Networks, Tls
-from webhookd.http.faults import NotHttps
-from webhookd.http.proxy import Proxy, choose_proxy
-from webhookd.http.tls import tls_context
+from webhookd.transports.faults import NotHttps
+from webhookd.transports.proxy import Proxy, choose_proxy
+from webhookd.transports.tls import tls_context
 
 
 class Route(NamedTuple):

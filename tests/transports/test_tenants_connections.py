@@ -9,13 +9,13 @@ from ipaddress import ip_network
 
 import pytest
 
-from tests.http.proxies import http_proxy, socks_proxy
 from tests.support.receiver import Reply
 from tests.support.servers import tinyproxy
+from tests.transports.proxies import http_proxy, socks_proxy
 from webhookd.config import Endpoint
-from webhookd.http import faults
-from webhookd.http.guard import is_address
-from webhookd.http.reach import check_connection
+from webhookd.transports import faults
+from webhookd.transports.guard import is_address
+from webhookd.transports.reach import check_connection
 
 NAME = "hooks.acme.test"
 ALLOWED, PRIVATE = "127.0.0.1", "127.0.0.2"

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from tests.http.token_server import CLIENT_ID, SECRET, token_server
 from tests.support.ports import free_port
 from tests.support.receiver import HANG, RESET, Reply
+from tests.transports.token_server import CLIENT_ID, SECRET, token_server
 from webhookd.config import Endpoint, OAuth2
 
 

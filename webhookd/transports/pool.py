@@ -4,11 +4,11 @@ import asyncio
 from collections import OrderedDict
 from time import monotonic
 
-from webhookd.http.connection import Connection
-from webhookd.http.dial import Dialer
-from webhookd.http.faults import CONNECT_ERRORS, NoAnswer
-from webhookd.http.route import Route
 from webhookd.outcome import Answer
+from webhookd.transports.connection import Connection
+from webhookd.transports.dial import Dialer
+from webhookd.transports.faults import CONNECT_ERRORS, NoAnswer
+from webhookd.transports.route import Route
 
 _IDLE_SECONDS = 20.0  # under the 30 s after which some NATs silently forget a connection
 _MOST_IDLE = 256

@@ -10,7 +10,7 @@ import httpx
 
 from webhookd.config import Tls
 from webhookd.config.environment import CA_VARIABLES
-from webhookd.http.faults import RouteError
+from webhookd.transports.faults import RouteError
 
 
 def tls_context(tls: Tls, variables: Mapping[str, str]) -> ssl.SSLContext:
