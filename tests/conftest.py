@@ -15,10 +15,11 @@ sys.dont_write_bytecode = False  # compiling webhookd and the tests again would 
 pytest.register_assert_rewrite("tests.support", "tests.web.served")
 
 from tests.support import forked, quick  # noqa: E402
-from tests.support.postgres import Server, ThrowawayServer  # noqa: E402
+from tests.support.postgres import Cluster, Server, ThrowawayServer  # noqa: E402
 from tests.support.programs import find, how_to_get, leave_out_if_quick, need  # noqa: E402
 from tests.support.project import PYTHON_VARIABLES, Project  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
+from tests.support.servers import pgbouncer  # noqa: E402
 
 pytest_plugins = [f"tests.support.{name}" for name in ("entries", "migrations", "quick", "rig", "timeouts")]
 
@@ -134,11 +135,26 @@ def own_postgres():
 
 
 @pytest.fixture
+def cluster():
+    """A primary and a streaming standby for one test, which may fail over."""
+    need("pg_basebackup")
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
 def postgres_url(postgres_server):
     """An empty PostgreSQL database."""
     url = postgres_server.create_database()
     yield url
     postgres_server.drop_database(url)
+
+
+@pytest.fixture
+def pgbouncer_url(postgres_url, tmp_path):
+    """`postgres_url` through PgBouncer in transaction mode, with a pool of two connections."""
+    with pgbouncer(tmp_path, postgres_url) as pooler:
+        yield pooler.url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

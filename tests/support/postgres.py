@@ -13,6 +13,7 @@ import psycopg
 
 from tests.support.ports import free_port
 from tests.support.programs import find, how_to_get
+from tests.support.waiting import eventually
 
 
 class Server:
@@ -35,16 +36,21 @@ class Server:
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(statement)
 
+    def _ask(self, query, *parameters):
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            return connection.execute(query, parameters).fetchone()[0]
+
 
 class ThrowawayServer(Server):
     """A server on loopback that exists for the length of a `with` block.
 
     Unless it is `durable` it never syncs to disk. Its commits still survive `crash`, which is not a
-    power loss.
+    power loss. With `standby_of` it starts as a copy of that server, and streams from it.
     """
 
-    def __init__(self, *, durable=False, within=None):
+    def __init__(self, *, durable=False, within=None, standby_of=None):
         self._within = within
+        self._standby_of = standby_of
         self.port = free_port()
         super().__init__(f"postgresql://postgres@127.0.0.1:{self.port}/postgres")
         self._settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
@@ -92,14 +98,30 @@ class ThrowawayServer(Server):
         (self._data / "standby.signal").touch()
         self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "--options=-c hot_standby=off")
         yield
+        self.promote()
+
+    def promote(self):
         self._run("pg_ctl", "promote", "--wait")
+
+    def follow(self, primary):
+        """Come back on the same port as a standby of `primary`, without the data that it had."""
+        if self.is_running:
+            self.crash()
+        shutil.rmtree(self._data)
+        self._standby_of = primary
+        self._create()
+        self.start()
 
     def _create(self):
         if account := _account():
             os.chown(self._folder, account["user"], account["group"])
-        self._run(
-            "initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"
-        )
+        if self._standby_of:
+            source = f"--dbname={self._standby_of.url}"
+            self._run("pg_basebackup", source, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+        else:
+            self._run(
+                "initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"
+            )
         with (self._data / "postgresql.conf").open("a") as file:
             file.writelines(f"{key} = '{value}'\n" for key, value in self._settings.items())
 
@@ -114,6 +136,55 @@ class ThrowawayServer(Server):
                 raise RuntimeError(
                     f"{program} failed:\n{output.read()}{log.read_text() if log.exists() else ''}"
                 )
+
+
+class Cluster:
+    """A primary and a streaming standby, for the length of a `with` block.
+
+    `url` names both, the first primary first, and stays the same through failovers. `primary` and
+    `standby` are the servers that have those roles now.
+    """
+
+    def __enter__(self):
+        with contextlib.ExitStack() as servers:
+            self.primary = servers.enter_context(ThrowawayServer())
+            self.standby = servers.enter_context(ThrowawayServer(standby_of=self.primary))
+            hosts = f"127.0.0.1:{self.primary.port},127.0.0.1:{self.standby.port}"
+            self.url = f"postgresql://postgres@{hosts}/postgres"
+            self._servers = servers.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._servers.close()
+
+    def catch_up(self):
+        """Wait until the standby has everything that the primary has committed so far."""
+        position = self.primary._ask("SELECT pg_current_wal_flush_lsn()::text")
+        eventually(lambda: self.standby._ask("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", position))
+
+    def lag(self):
+        """The standby gets what is committed so far and nothing later, which a failover then loses."""
+        self.catch_up()
+        self.standby._execute("ALTER SYSTEM SET primary_conninfo = ''")
+        self.standby._execute("SELECT pg_reload_conf()")
+        eventually(lambda: not self.primary._ask("SELECT count(*) FROM pg_stat_replication"))
+
+    def make_synchronous(self):
+        """Until the next failover, a commit returns only once the standby has it."""
+        self.primary._execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self.primary._execute("SELECT pg_reload_conf()")
+        synchronous = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'"
+        eventually(lambda: self.primary._ask(synchronous))
+
+    def fail_over(self):
+        """Crash the primary and promote the standby. The old primary stays down until `rejoin`."""
+        self.primary.crash()
+        self.standby.promote()
+        self.primary, self.standby = self.standby, self.primary
+
+    def rejoin(self):
+        """Bring the old primary back at its address, as a standby that takes read-only connections."""
+        self.standby.follow(self.primary)
 
 
 def _account():

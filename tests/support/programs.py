@@ -10,7 +10,7 @@ LEFT_OUT = "slow: `make test-all` runs it"
 
 quick = False  # whether this is `make test`, which needs no outside program
 
-_POSTGRES = ("initdb", "pg_ctl", "pg_dump", "psql")
+_POSTGRES = ("initdb", "pg_basebackup", "pg_ctl", "pg_dump", "psql")
 _HOW_TO_GET = dict.fromkeys(_POSTGRES, "apt-get install postgresql") | {
     "hermes": "bash .ci/setup",
     "phoenix": "bash .ci/setup",

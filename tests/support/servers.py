@@ -1,7 +1,9 @@
 """Real programs that tests send through, each on a loopback port of its own."""
 
 import json
+import os
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -41,3 +43,36 @@ def tinyproxy(folder, *lines):
     port, config = free_port(), folder / "tinyproxy.conf"
     config.write_text("\n".join([f"Port {port}", "Listen 127.0.0.1", "LogLevel Connect", *lines, ""]))
     return serving([need("tinyproxy"), "-d", "-c", config], port, folder / "tinyproxy.log")
+
+
+@contextmanager
+def pgbouncer(folder, database_url, *, pool_size=2, **settings):
+    """PgBouncer in transaction mode, before that database. Its `url` leads to the database through it."""
+    port, config, behind = free_port(), folder / "pgbouncer.ini", urlsplit(database_url)
+    login = f"user={behind.username}" + (f" password={behind.password}" if behind.password else "")
+    settings = {
+        "listen_addr": "127.0.0.1",
+        "listen_port": port,
+        "unix_socket_dir": "",
+        "auth_type": "any",
+        "pool_mode": "transaction",
+        "default_pool_size": pool_size,
+        "server_round_robin": 1,  # so that a client which counts on keeping its session is found out
+    } | settings
+    config.write_text(
+        f"[databases]\n* = host={behind.hostname} port={behind.port or 5432} {login}\n[pgbouncer]\n"
+        + "".join(f"{key} = {value}\n" for key, value in settings.items())
+    )
+    account = ["--user", "nobody"] if os.geteuid() == 0 else []  # It refuses to run as root.
+    with serving([need("pgbouncer"), *account, config], port, folder / "pgbouncer.log") as process:
+        process.url = f"postgresql://{behind.username}@127.0.0.1:{port}{behind.path}"
+        yield process
+
+
+@contextmanager
+def redis_server(folder):
+    port = free_port()
+    command = [need("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
+    with serving(command, port, folder / "redis.log") as process:
+        process.url = f"redis://127.0.0.1:{port}/0"
+        yield process
