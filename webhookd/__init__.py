@@ -24,6 +24,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from webhookd.api import Outbox
+    from webhookd.autogenerate import include_name
     from webhookd.errors import (
         ConfigError,
         EventError,
@@ -37,14 +38,13 @@ if TYPE_CHECKING:
     )
     from webhookd.event import Receipt
     from webhookd.operations.tenants import TenantEndpoint
-    from webhookd.outbox.database.migrate import include_name
     from webhookd.signing.verify import verify
 
 _HOMES = {
     "Outbox": "api",
     "Receipt": "event",
     "TenantEndpoint": "operations.tenants",
-    "include_name": "outbox.database.migrate",
+    "include_name": "autogenerate",
     "verify": "signing.verify",
 }
 

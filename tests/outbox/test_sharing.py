@@ -1,4 +1,4 @@
-"""An application that keeps the outbox in its own database, and migrates that with Alembic."""
+"""An application that keeps the outbox in its own database, and migrates that without our plugin."""
 
 import io
 
@@ -17,7 +17,10 @@ from alembic import context
 metadata = sa.MetaData()
 sa.Table("orders", metadata, sa.Column("id", sa.Integer, primary_key=True))
 with sa.create_engine({url!r}, poolclass=sa.NullPool).connect() as connection:
-    context.configure(connection=connection, target_metadata=metadata, {more})
+    without_ours = ["alembic.autogenerate.*", "~alembic.autogenerate.webhookd"]
+    context.configure(
+        connection=connection, target_metadata=metadata, autogenerate_plugins=without_ours, {more}
+    )
     with context.begin_transaction():
         context.run_migrations()
 """

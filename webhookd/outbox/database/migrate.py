@@ -23,11 +23,6 @@ def scripts() -> Path:
 REVISIONS = tuple(sorted(file.name[:4] for file in (scripts() / "versions").glob("[0-9]*.py")))
 
 
-def include_name(name: str | None, type_: str, parent_names: object) -> bool:
-    """For the `context.configure` of an application's Alembic, which would otherwise drop our tables."""
-    return not (type_ == "table" and name is not None and name.startswith("webhookd_"))
-
-
 def revision(connection: Connection) -> str | None:
     if not inspect(connection).has_table(VERSION_TABLE):
         return None
