@@ -6,18 +6,21 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from enum import Enum
 from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from uuid import UUID
 
 from webhookd import jsontext
 from webhookd.cipher import Cipher
 from webhookd.clock import Clock
 from webhookd.config import find_config
-from webhookd.config.given import GivenConfig
+from webhookd.config.given import GivenConfig, as_written
+from webhookd.encoding import Secret, revealed
 from webhookd.endpoints.checks import refine
-from webhookd.errors import ConfigError, EventTooLargeError, FieldError
-from webhookd.event import MAX_BYTES, Event, Receipt, to_event
+from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldError
+from webhookd.event import MAX_BYTES, Event, Receipt, label_of, to_event
 from webhookd.event.tenant import TenantId, check_tenant
 from webhookd.instance import Instance
 from webhookd.intake.prepare import Prepared
@@ -25,14 +28,25 @@ from webhookd.operations import log, tenants
 from webhookd.operations.log import Delivery, State
 from webhookd.operations.tenants import TenantEndpoint
 from webhookd.outbox.database import callers
+from webhookd.outbox.queue.enqueue import as_column
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession, async_scoped_session
 
 Duration = str | float | timedelta  # such as "24h", or a number of seconds
+Id = str | int | UUID
 
 _LONGEST_PAGE = 1000
+
+# For each `testing.capture` under way, the event ids by delivery id. An encrypted outbox keeps only a hash.
+captures: dict[object, dict[str, str]] = {}
+
+
+class _Any(Enum):
+    """The default of `tenant`. It is not None, since that is what a user with no organisation has."""
+
+    TENANT = "any tenant"
 
 
 class TenantEndpoints:
@@ -41,33 +55,33 @@ class TenantEndpoints:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
 
-    def create(self, *, tenant: TenantId, url: str, **fields: Any) -> TenantEndpoint:
+    def create(self, *, tenant: TenantId, url: Secret, **fields: Any) -> TenantEndpoint:
         """The result holds the secret, which cannot be read again.
 
         The other fields are events, description, headers, enabled, rate_limit, timeout and secret.
         """
-        return tenants.create(self._instance, tenant, {"url": url, **fields})
+        return tenants.create(self._instance, tenant, _fields({"url": url, **fields}))
 
-    def get(self, id: str, *, tenant: TenantId | None = None) -> TenantEndpoint:
-        return tenants.get(self._instance, id, tenant)
+    def get(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT) -> TenantEndpoint:
+        return tenants.get(self._instance, id, _owner(tenant))
 
     def list(self, tenant: TenantId) -> builtins.list[TenantEndpoint]:
         """The oldest first."""
         return tenants.list_(self._instance, tenant)
 
-    def update(self, id: str, *, tenant: TenantId | None = None, **changes: Any) -> TenantEndpoint:
+    def update(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT, **changes: Any) -> TenantEndpoint:
         """Change any of the fields of `create` but the secret. The others stay as they are."""
-        return tenants.update(self._instance, id, changes, tenant)
+        return tenants.update(self._instance, id, _fields(changes), _owner(tenant))
 
-    def delete(self, id: str, *, tenant: TenantId | None = None) -> None:
+    def delete(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT) -> None:
         """Its pending deliveries are cancelled. Its log stays."""
-        tenants.delete(self._instance, id, tenant)
+        tenants.delete(self._instance, id, _owner(tenant))
 
     def rotate_secret(
-        self, id: str, *, overlap: Duration = "24h", tenant: TenantId | None = None
+        self, id: str, *, overlap: Duration = "24h", tenant: TenantId | _Any = _Any.TENANT
     ) -> TenantEndpoint:
         """The result holds the new secret. The old one signs too, for the length of `overlap`."""
-        return tenants.rotate_secret(self._instance, id, overlap, tenant)
+        return tenants.rotate_secret(self._instance, id, overlap, _owner(tenant))
 
 
 class Outbox:
@@ -78,12 +92,12 @@ class Outbox:
         *,
         database: "str | os.PathLike[str] | URL | Engine | AsyncEngine",
         endpoints: Sequence[Mapping[str, Any]] = (),
-        encryption_key: str | None = None,
+        encryption_key: Secret | None = None,
         tenants: Mapping[str, Any] | None = None,
         public_url: str | None = None,
     ) -> None:
         """Open an outbox with no config file. `tenants` and each endpoint take the same keys as there."""
-        address = callers.address_of(database)
+        address = callers.address_of(_decoded(revealed(database)))
         config = GivenConfig(
             address, endpoints, encryption_key, refine, tenants=tenants, public_url=public_url
         )
@@ -104,8 +118,8 @@ class Outbox:
         extra: object = None,
         *,
         tenant: TenantId | None = None,
-        session_id: str | None = None,
-        event_id: str | None = None,
+        session_id: Id | None = None,
+        event_id: Id | None = None,
         connection: Any = None,
         redact: bool = True,
     ) -> Receipt:
@@ -118,7 +132,7 @@ class Outbox:
         if iscoroutinefunction(getattr(connection, "commit", None)):
             raise TypeError("emit cannot use an asynchronous connection or session; give it to aemit")
         receipt = None if connection is None else self._store_within(connection, self._prepare(event))
-        return receipt or self._instance.accept([event])[0]
+        return _noted(event, receipt or self._instance.accept([event])[0])
 
     async def aemit(
         self,
@@ -126,8 +140,8 @@ class Outbox:
         extra: object = None,
         *,
         tenant: TenantId | None = None,
-        session_id: str | None = None,
-        event_id: str | None = None,
+        session_id: Id | None = None,
+        event_id: Id | None = None,
         connection: "AsyncConnection | AsyncSession | async_scoped_session[Any] | None" = None,
         redact: bool = True,
     ) -> Receipt:
@@ -139,7 +153,7 @@ class Outbox:
             if not hasattr(given, "run_sync"):
                 raise TypeError("aemit takes an AsyncConnection or AsyncSession; give any other to emit")
             receipt = await given.run_sync(self._store_within, await asyncio.to_thread(self._prepare, event))
-        return receipt or (await asyncio.to_thread(self._instance.accept, [event]))[0]
+        return _noted(event, receipt or (await asyncio.to_thread(self._instance.accept, [event]))[0])
 
     @property
     def endpoints(self) -> TenantEndpoints:
@@ -149,11 +163,11 @@ class Outbox:
     def deliveries(
         self,
         *,
-        tenant: TenantId | None = None,
+        tenant: TenantId | _Any = _Any.TENANT,
         state: State | None = None,
         endpoint: str | None = None,
         event: str | None = None,
-        session_id: str | None = None,
+        session_id: Id | None = None,
         limit: int = 50,
         before: str | None = None,
     ) -> list[Delivery]:
@@ -162,9 +176,15 @@ class Outbox:
             raise FieldError("state", f"state must be one of {', '.join(log.STATES)}")
         if not isinstance(limit, int) or not 1 <= limit <= _LONGEST_PAGE:
             raise FieldError("limit", f"limit must be a whole number from 1 to {_LONGEST_PAGE}")
-        owner = None if tenant is None else check_tenant(tenant)
-        wanted = log.Filter(tenant=owner, state=state, endpoint=endpoint, event=event, session=session_id)
-        return log.deliveries(self._instance, wanted, limit, before=before)
+        session = _label("session_id", session_id)
+        wanted = log.Filter(
+            tenant=_owner(tenant),
+            state=state,
+            endpoint=_label("endpoint", endpoint),
+            event=_label("event", event),
+            session=session and as_column(session),
+        )
+        return log.deliveries(self._instance, wanted, limit, before=_label("before", before))
 
     def portal_link(self, tenant: TenantId, *, expires_in: Duration = "1h") -> str:
         """A URL at which whoever has it manages this tenant's endpoints and reads its deliveries."""
@@ -221,13 +241,45 @@ def _event(
     name: str,
     extra: object,
     tenant: TenantId | None,
-    session_id: str | None,
-    event_id: str | None,
+    session_id: Id | None,
+    event_id: Id | None,
     redact: bool,
 ) -> Event:
     data = {"hook_event_name": name, "session_id": session_id, "event_id": event_id, "extra": extra}
     event = to_event(jsontext.from_python(data), via="api")
     if len(jsontext.dumps(event.body)) > MAX_BYTES:
-        raise EventTooLargeError("the event is larger than 16 MiB")
+        raise EventTooLargeError(jsontext.TOO_LARGE)
     event.redact, event.tenant = redact, None if tenant is None else check_tenant(tenant)
     return event
+
+
+def _noted(event: Event, receipt: Receipt) -> Receipt:
+    for ids in list(captures.values()):
+        if event.event_id:
+            ids.update(dict.fromkeys(receipt.deliveries.values(), event.event_id))
+    return receipt
+
+
+def _owner(tenant: TenantId | _Any) -> str | None:
+    return None if tenant is _Any.TENANT else check_tenant(tenant)
+
+
+def _label(name: str, given: object) -> str | None:
+    try:
+        return None if given is None else label_of(name, given)
+    except EventError as error:
+        raise FieldError(name, str(error)) from None
+
+
+def _fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {}
+    for name, value in given.items():
+        try:
+            fields[name] = as_written(value, name)
+        except ConfigError as error:
+            raise FieldError(name, str(error)) from None
+    return fields
+
+
+def _decoded(address: Any) -> Any:
+    return os.fsdecode(address) if isinstance(address, bytes) else address

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from webhookd import jsontext
-from webhookd.api import Outbox
+from webhookd.api import Outbox, captures
 from webhookd.instance import Instance
 from webhookd.outbox.history import stored
 from webhookd.outbox.queue.enqueue import readable
@@ -31,15 +31,18 @@ def capture(outbox: Outbox) -> Iterator[Sequence[CapturedEvent]]:
     They are read from the outbox, so an event is absent if it was rolled back or went to no endpoint.
     """
     captured = _Captured(outbox._instance)
+    captures[token := object()] = captured.event_ids
     try:
         yield captured
     finally:
+        del captures[token]
         captured.final = captured.read()
 
 
 class _Captured(Sequence[CapturedEvent]):
     def __init__(self, instance: Instance) -> None:
         self.final: list[CapturedEvent] | None = None
+        self.event_ids: dict[str, str] = {}
         self._instance = instance
         self._before = instance.database.read(stored.latest)
 
@@ -51,9 +54,8 @@ class _Captured(Sequence[CapturedEvent]):
             if row.seq not in events:
                 body = jsontext.loads(self._instance.intake.cipher.open(row.payload))
                 name, extra, session_id = body["hook_event_name"], body["extra"], body["session_id"]
-                events[row.seq] = CapturedEvent(
-                    name, extra, session_id, readable(row.event_id), {}, row.tenant
-                )
+                event_id = self.event_ids.get(row.id) or readable(row.event_id)
+                events[row.seq] = CapturedEvent(name, extra, session_id, event_id, {}, row.tenant)
             events[row.seq].deliveries[row.endpoint] = row.id
         return list(events.values())
 

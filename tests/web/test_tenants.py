@@ -114,7 +114,12 @@ def test_a_mistake_is_a_400_that_names_the_field(client, receiver):
         (f"GET {ACME}/deliveries?cursor={'a' * 32}", None, "cursor"),
         ("GET /v1/deliveries?tenant=", None, "tenant"),
         ("GET /v1/deliveries?cursor=x", None, "cursor"),
-        ("POST /v1/cancel", {"tenant": "", "state": "pending"}, "tenant"),
+        ("GET /v1/endpoints?tenant=", None, "tenant"),
+        *(
+            (f"POST /v1/{repair}", {"tenant": nobody, "since": "1h"}, "tenant")
+            for repair in ("cancel", "replay", "dismiss")
+            for nobody in ("", None)
+        ),
         *(
             (f"POST /v1/tenants/{bad}/{route}", {}, "tenant")
             for bad in ("%00", "%ff", "%20", "t" * 201)
@@ -126,6 +131,27 @@ def test_a_mistake_is_a_400_that_names_the_field(client, receiver):
     assert client.put(path).headers["allow"] == "DELETE, GET, PATCH"
     assert client.patch(path, content=b" " * (2**20 + 1)).status_code == 413
     assert client.read(f"{ACME}/endpoints") == before
+
+
+def test_a_stored_header_must_be_entered_again_for_another_host(client, receiver, make_receiver):
+    other = make_receiver()
+    id = client.add_endpoint("acme", receiver.url, headers={"Authorization": "Bearer first"})["id"]
+    path = f"{ACME}/endpoints/{id}"
+    portal = "/portal/" + client.post(f"{ACME}/portal-links").json()["url"].rpartition("/")[2]
+
+    def save(value):
+        form = {"url": other.url, "headers": f"Authorization: {value}", "timeout": "10s"}
+        return client.as_stranger("POST", f"{portal}/endpoint/edit?name={id}", data=form)
+
+    for answer in (
+        client.patch(path, json={"url": other.url}),
+        client.patch(path, json={"url": other.url, "headers": client.read(path)["headers"]}),
+        save("***"),
+    ):
+        assert (answer.status_code, "again, since the URL" in answer.text) == (400, True)
+    assert save("Bearer second").status_code == 303
+    client.post(f"{path}/test")
+    assert [each.headers["authorization"] for each in other.requests] == ["Bearer second"]
 
 
 def test_a_missing_setting_is_named(serve):

@@ -1,19 +1,23 @@
 """A config that a program gives as values, with no file."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from webhookd import jsontext
 from webhookd.config.database import database_url
 from webhookd.config.document import parse_document
 from webhookd.config.entry import Refine
 from webhookd.config.environment import Environment
 from webhookd.config.load import read_config
 from webhookd.config.locate import absolute
+from webhookd.config.schema.values import quoted
 from webhookd.config.settings import setting_fields
-from webhookd.errors import ConfigError, EntryError
+from webhookd.encoding import revealed
+from webhookd.errors import ConfigError, EntryError, EventError
 
 
 class GivenConfig:
@@ -25,15 +29,21 @@ class GivenConfig:
         self,
         database: str,
         endpoints: Sequence[Mapping[str, Any]],
-        encryption_key: str | None,
+        encryption_key: object,
         refine: Refine,
         **settings: Any,
     ) -> None:
         """`settings` are further keys of the `webhookd` block."""
-        if isinstance(endpoints, str | Mapping):
+        endpoints = as_written(endpoints, "endpoints")
+        encryption_key = as_written(encryption_key, "encryption_key")
+        if not isinstance(endpoints, list):
             raise ConfigError("endpoints must be a list, with a dict for each endpoint")
+        if not isinstance(encryption_key, str | None):
+            raise ConfigError("encryption_key must be text, with commas between several keys")
+        for place, entry in enumerate(endpoints):
+            _check_secret(place, entry)
         # The entries are checked like a file's. Each has a line, so `endpoints:2` in an error is the second.
-        entries = ",\n".join(json.dumps(entry, ensure_ascii=False, default=str) for entry in endpoints)
+        entries = ",\n".join(json.dumps(entry, ensure_ascii=False) for entry in endpoints)
         root = parse_document(f"webhookd: {{instance: webhookd, outbound: [{entries}]}}", "endpoints")
         path = absolute(Path("application"))  # No file is read there. It only places the state folder.
         env = Environment(path.with_name(".env"))
@@ -58,9 +68,51 @@ class GivenConfig:
         return False
 
 
-def _setting(key: str, value: Any, env: Environment) -> dict[str, Any]:
-    """By way of JSON, a tuple becomes a list and an `ip_network` its text, as they would be in a file."""
+def as_written(value: Any, path: str) -> Any:
+    """A program's value as a file would hold it. Raises ConfigError, which names the path but no value."""
+    value = revealed(value)
+    if isinstance(value, str):
+        return str.__str__(value)  # the bare text of an enum member
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if path.count(".") + path.count("[") > jsontext.MAX_DEPTH:
+        raise ConfigError(f"{path[:60]} is {jsontext.TOO_DEEP}")
+    if isinstance(value, Mapping):
+        return {_key(key, path): as_written(item, f"{path}.{_shown(key)}") for key, item in value.items()}
+    if isinstance(value, list | tuple | Iterator):
+        return [as_written(item, f"{path}[{place}]") for place, item in enumerate(value)]
     try:
-        return setting_fields(key, json.loads(json.dumps(value, default=str)), env)
+        usual = value.decode() if isinstance(value, bytes | bytearray) else jsontext.usual_json(value)
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} holds bytes that are not UTF-8; give it as text") from None
+    except EventError as error:
+        raise ConfigError(f"{path} {error.args[0]}") from None
+    return as_written(usual, path)
+
+
+def _key(key: object, path: str) -> str:
+    if not isinstance(name := as_written(key, f"a key of {path}"), str | int):
+        raise ConfigError(f"a key of {path} is not text")
+    return str(name)
+
+
+def _shown(key: object) -> str:
+    return quoted(str(key)).strip('"')
+
+
+def _check_secret(place: int, entry: object) -> None:
+    """Either slip would leave every request with no signature, or with one that anyone can make."""
+    secret = entry.get("secret") if isinstance(entry, dict) else None
+    if secret == "":
+        raise ConfigError(f"endpoints[{place}].secret is empty; leave it out to send unsigned")
+    if isinstance(secret, str) and not secret.strip("*"):
+        raise ConfigError(f"endpoints[{place}].secret is only a mask; pass the secret itself, not its str()")
+
+
+def _setting(key: str, value: Any, env: Environment) -> dict[str, Any]:
+    try:
+        return setting_fields(key, as_written(value, key), env)
     except EntryError as error:
         raise ConfigError(str(error)) from None

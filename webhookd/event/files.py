@@ -12,8 +12,9 @@ import msgspec
 
 from webhookd import jsontext
 from webhookd.errors import EventError, EventTooLargeError
-from webhookd.event.model import MAX_BYTES, Event
+from webhookd.event.model import Event
 from webhookd.event.parse import to_event
+from webhookd.jsontext import MAX_BYTES
 
 _CHUNK = 256 * 1024
 _TOO_LARGE = f"the event is larger than {MAX_BYTES // 1024**2} MiB"

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-MAX_BYTES = 16 * 1024 * 1024
 MAX_HOPS = 8
 OWN_PREFIX = "webhookd:"
 

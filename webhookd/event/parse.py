@@ -50,6 +50,11 @@ def to_event(data: Any, *, via: str, source: str | None = None, hops: int = 0) -
     )
 
 
+def label_of(key: str, given: object) -> str:
+    """The text that an event gets for a name or an id from Python, such as 7 or an enum member."""
+    return _text(jsontext.from_python({key: given}), key)
+
+
 def _name(value: Any) -> str:
     if value is None or (isinstance(value, str) and not value.strip()):
         raise EventError("hook_event_name is missing")

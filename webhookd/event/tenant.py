@@ -13,6 +13,8 @@ _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 def check_tenant(given: object) -> str:
     """The id as text. Nothing is trimmed, folded or replaced, since that could make it another tenant's."""
+    if given is None:  # as from a user who belongs to no organisation
+        raise FieldError("tenant", "tenant is None, which names no tenant; give a tenant's id")
     if isinstance(given, str):
         text = str.__str__(given)  # For the member of an enum this is its value, and `str()` its name.
     elif isinstance(given, UUID):

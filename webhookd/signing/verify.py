@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from webhookd import jsontext
 from webhookd.clock import parse_iso, span
+from webhookd.encoding import Secret, revealed
 from webhookd.errors import EventError, VerificationError
 from webhookd.signing import keys, signatures
 from webhookd.signing.signatures import GITHUB, HERMES, STANDARD, SUFFIXES, V2, hmac_sha256
@@ -24,7 +25,7 @@ class HeaderMap(Protocol):
 
 
 AnyHeaders = HeaderMap | Iterable[tuple[Any, Any]]
-Secrets = str | bytes | Sequence[str | bytes | None] | None
+Secrets = Secret | Sequence[Secret | None] | None
 
 
 def verify(body: bytes | str, headers: AnyHeaders, secret: Secrets, *, tolerance: float | None = 300) -> Any:
@@ -159,7 +160,7 @@ def _ascii(value: object) -> str:
 
 
 def _secrets(secret: object) -> list[str]:
-    given = secret if isinstance(secret, list | tuple | set | frozenset) else [secret]
+    given = map(revealed, secret if isinstance(secret, list | tuple | set | frozenset) else [secret])
     texts = [each.decode(errors="surrogateescape") if isinstance(each, bytes) else each for each in given]
     usable = [text for text in texts if isinstance(text, str) and _is_key(text)]
     if not usable:

@@ -67,10 +67,11 @@ class TenantFilters(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 class Filters(TenantFilters, kw_only=True):
     """Which deliveries. Every key that is given must match, and a list matches any of its values."""
 
-    tenant: str | None = None
+    tenant: str | msgspec.UnsetType = msgspec.UNSET  # A null is refused: it must not come to mean everyone.
 
     def resolve(self, instance: Instance, tenant: str | None = None) -> Filter:
-        return super().resolve(instance, tenant if self.tenant is None else check_tenant(self.tenant))
+        named = tenant if self.tenant is msgspec.UNSET else check_tenant(self.tenant)
+        return super().resolve(instance, named)
 
 
 def convert(value: Any, shape: type[T]) -> T:

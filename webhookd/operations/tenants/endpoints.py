@@ -17,7 +17,7 @@ from webhookd.operations import repairs
 from webhookd.operations.log import Filter
 from webhookd.operations.tenants import fields as given_fields
 from webhookd.operations.tenants import keys
-from webhookd.operations.tenants.shown import TenantEndpoint, shown
+from webhookd.operations.tenants.shown import HIDDEN, TenantEndpoint, shown
 from webhookd.outbox import Connection, endpoints, tenants
 from webhookd.signing.keys import new_secret
 
@@ -71,6 +71,7 @@ def update(
             stored = replace(stored, disabled=None if enabled else stored.disabled or DISABLED_BY_HAND)
         new = replace(old, **values)
         headers = given_fields.with_hidden_values(new.headers, old.headers)
+        given_fields.check_move(old.url, new.url, values.get("headers", dict.fromkeys(old.headers, HIDDEN)))
         return replace(stored, events=events or stored.events), replace(new, headers=headers)
 
     return _change(instance, id, tenant, change)

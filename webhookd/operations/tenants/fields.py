@@ -48,6 +48,29 @@ def with_hidden_values(new: dict[str, str], old: dict[str, str]) -> dict[str, st
     return checked
 
 
+def check_move(old_url: str, new_url: str, headers: Mapping[str, str]) -> None:
+    """Whoever may edit an endpoint cannot read its headers, and must not get them sent to a host of theirs.
+
+    `headers` are those that the endpoint is to have, with HIDDEN for each value that would be kept.
+    """
+    kept = [quoted(name) for name, value in headers.items() if value == HIDDEN]
+    if kept and not _same_server(old_url, new_url):
+        raise FieldError(
+            "headers",
+            f"headers needs the value of {', '.join(kept)} again, since the URL now leads to another server",
+        )
+
+
+def _same_server(old_url: str, new_url: str) -> bool:
+    """A move from http to https, on the usual ports, stays on the server."""
+    from httpx import URL  # It reads the URL as the sender will. The port is None where it is the usual one.
+
+    old, new = URL(old_url), URL(new_url)
+    ports = [url.port or {"http": 80, "https": 443}[url.scheme] for url in (old, new)]
+    upgraded = new.scheme == "https" and ports == [80, 443]
+    return old.raw_host == new.raw_host and (upgraded or (old.scheme, ports[0]) == (new.scheme, ports[1]))
+
+
 def _value(name: str, given: Any, allowed: Tenants) -> Any:
     from webhookd.transports.guard import (
         url_problem,  # It loads httpx, which a program that only emits can skip.
