@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
-from webhookd import jsontext
+from webhookd import djangotests, jsontext
 from webhookd.cipher import Cipher
 from webhookd.clock import Clock
 from webhookd.config import find_config
@@ -52,8 +52,12 @@ class _Any(Enum):
 class TenantEndpoints:
     """`outbox.endpoints`. Pass `tenant` with an id that came from a customer: another's is then not found."""
 
-    def __init__(self, instance: Instance) -> None:
-        self._instance = instance
+    def __init__(self, outbox: "Outbox") -> None:
+        self._outbox = outbox
+
+    @property
+    def _instance(self) -> Instance:
+        return self._outbox._instance
 
     def create(self, *, tenant: TenantId, url: Secret, **fields: Any) -> TenantEndpoint:
         """The result holds the secret, which cannot be read again.
@@ -97,7 +101,8 @@ class Outbox:
         public_url: str | None = None,
     ) -> None:
         """Open an outbox with no config file. `tenants` and each endpoint take the same keys as there."""
-        address = callers.address_of(_decoded(revealed(database)))
+        # Django's test database, which may be in memory, is not opened any more than the real one is.
+        address = "unused.db" if djangotests.running() else callers.address_of(_decoded(revealed(database)))
         config = GivenConfig(
             address, endpoints, encryption_key, refine, tenants=tenants, public_url=public_url
         )
@@ -158,7 +163,7 @@ class Outbox:
     @property
     def endpoints(self) -> TenantEndpoints:
         """Create and manage the endpoints of your tenants."""
-        return TenantEndpoints(self._instance)
+        return TenantEndpoints(self)
 
     def deliveries(
         self,
@@ -199,6 +204,9 @@ class Outbox:
         """Deliver in the background for the length of the block. Leaving waits for attempts in flight."""
         from webhookd.worker import Worker
 
+        if djangotests.running() and self._real.transport is None:  # The config's endpoints are real ones.
+            yield
+            return
         worker = Worker(self._instance)
         running = asyncio.create_task(worker.run())
         try:
@@ -209,7 +217,7 @@ class Outbox:
 
     def close(self) -> None:
         """Close the database connections."""
-        self._instance.close()
+        self._real.close()
 
     def __enter__(self) -> Self:
         return self
@@ -217,10 +225,14 @@ class Outbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def _instance(self) -> Instance:
+        return djangotests.stand_in(self._real).instance(self._real) if djangotests.running() else self._real
+
     def _open(self, instance: Instance) -> None:
-        self._instance = instance
+        self._real = instance
         try:
-            instance.database.prepare()
+            self._instance.database.prepare()
         except BaseException:
             instance.close()
             raise
@@ -230,6 +242,9 @@ class Outbox:
 
     def _store_within(self, given: Any, event: Prepared) -> Receipt | None:
         """None if the connection autocommits, so that there is no transaction to store it in."""
+        if djangotests.running() and hasattr(given, "in_atomic_block"):
+            djangotests.stand_in(self._real).join(self._real, given)
+            return None
         instance = self._instance
         connection = callers.join(given, instance.database, on_commit=instance.wake_workers)
         return (

@@ -185,7 +185,7 @@ def _unknown_to_msgspec(value: Any) -> Any:
         return dict(value)
     # A network can be iterated, and is meant as its text. A query, which has `all`, is not meant as its SQL.
     has_text = isinstance(value, Number) or _has_own_text(kind)
-    if isinstance(value, Iterable) and (not has_text or hasattr(kind, "all")):
+    if issubclass(kind, Iterable) and (not has_text or hasattr(kind, "all")):
         return _Items(value)
     if not has_text:
         raise _unfit(value)

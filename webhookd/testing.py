@@ -7,7 +7,6 @@ from typing import Any
 
 from webhookd import jsontext
 from webhookd.api import Outbox, captures
-from webhookd.instance import Instance
 from webhookd.outbox.history import stored
 from webhookd.outbox.queue.enqueue import readable
 
@@ -30,7 +29,7 @@ def capture(outbox: Outbox) -> Iterator[Sequence[CapturedEvent]]:
 
     They are read from the outbox, so an event is absent if it was rolled back or went to no endpoint.
     """
-    captured = _Captured(outbox._instance)
+    captured = _Captured(outbox)
     captures[token := object()] = captured.event_ids
     try:
         yield captured
@@ -40,19 +39,20 @@ def capture(outbox: Outbox) -> Iterator[Sequence[CapturedEvent]]:
 
 
 class _Captured(Sequence[CapturedEvent]):
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, outbox: Outbox) -> None:
         self.final: list[CapturedEvent] | None = None
         self.event_ids: dict[str, str] = {}
-        self._instance = instance
-        self._before = instance.database.read(stored.latest)
+        self._outbox = outbox
+        self._before = outbox._instance.database.read(stored.latest)
 
     def read(self) -> list[CapturedEvent]:
         if self.final is not None:
             return self.final
+        instance = self._outbox._instance
         events: dict[int, CapturedEvent] = {}
-        for row in self._instance.database.read(lambda connection: stored.since(connection, self._before)):
+        for row in instance.database.read(lambda connection: stored.since(connection, self._before)):
             if row.seq not in events:
-                body = jsontext.loads(self._instance.intake.cipher.open(row.payload))
+                body = jsontext.loads(instance.intake.cipher.open(row.payload))
                 name, extra, session_id = body["hook_event_name"], body["extra"], body["session_id"]
                 event_id = self.event_ids.get(row.id) or readable(row.event_id)
                 events[row.seq] = CapturedEvent(name, extra, session_id, event_id, {}, row.tenant)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from webhookd import jsontext
 from webhookd.config.database import database_url
@@ -14,6 +14,7 @@ from webhookd.config.entry import Refine
 from webhookd.config.environment import Environment
 from webhookd.config.load import read_config
 from webhookd.config.locate import absolute
+from webhookd.config.model import Config
 from webhookd.config.schema.values import quoted
 from webhookd.config.settings import setting_fields
 from webhookd.encoding import revealed
@@ -63,6 +64,12 @@ class GivenConfig:
             if value is not None:
                 fields |= _setting(key, value, env)
         self.current = replace(config, settings=replace(config.settings, **fields))
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        given = cls.__new__(cls)
+        given.current = config
+        return given
 
     def refresh(self) -> bool:
         return False
