@@ -7,7 +7,8 @@ import pytest
 import regex
 
 from tests.redaction.planted import PASSWORD, RANDOM
-from tests.support.events import accepted, event
+from tests.rules.driver import Script
+from tests.support.events import accepted, body_for, event
 from webhookd.errors import RedactionError
 from webhookd.redaction import Redactor, masked_paths, patterns
 
@@ -87,3 +88,40 @@ def test_a_token_or_the_users_pattern_is_masked_in_an_id_too(make_redactor):
     redactor, name = make_redactor(r"\+[0-9]{11}"), f"sms:+15550001111:{TOKEN}"
     in_body = json.loads(stored(redactor, session_id=name))["session_id"]
     assert in_body == redactor.identifier(name) == "sms:[redacted]:[redacted]"
+
+
+@pytest.mark.parametrize("pattern", ["extra", "(?i)session", "name", r"\w+_id", "[a-z_]{3,}", "text"])
+def test_a_pattern_masks_values_and_leaves_the_names_of_an_events_fields(project, receiver, pattern):
+    project.configure({"url": receiver.url, "events": "*"}, redact=[pattern])
+    result = json.dumps({"exit_code": 1})
+    note = "extra session name turn_id text"
+    data = event("post_tool_call", {"turn_id": "1", "error": note, "result": result})
+    project.run("emit", "--file", "-", "--wait", input=json.dumps(data))
+
+    body = receiver.requests[0].json
+    assert list(body)[:7] == list(accepted(data).body)
+    assert body["hook_event_name"] == "post_tool_call"
+    assert body["extra"] == {
+        "turn_id": "1",
+        "error": regex.sub(pattern, "[redacted]", note),
+        "result": result,
+    }
+
+
+def test_a_pattern_that_matches_any_word_does_not_stop_a_summary(project, receiver):
+    project.configure({"url": receiver.url, "events": "summary:turn"}, redact=[r"\b[a-z]{4}\b"])
+    project.run("emit", "--file", "-", input=json.dumps(Script().whole()))
+    project.run("flush")
+
+    summary = receiver.requests[0].json["extra"]
+    assert (summary["prompt"], summary["steps"][0]["kind"]) == ("Fix the tests", "model")
+
+
+def test_a_key_that_is_data_is_masked_and_one_that_omit_names_is_still_left_out(configure):
+    config = configure(settings={"redact": [EMAIL, "customer"]}, omit=["extra.customer_note"])
+    extra = {"customer_note": "private", "seen_by": {"a@example.com": 1}}
+
+    payload = stored(Redactor(config), extra)
+
+    sent = body_for(config.endpoints["out"], json.loads(payload))
+    assert sent["extra"] == {"seen_by": {"[redacted]": 1}}

@@ -1,6 +1,8 @@
 """Made-up events with the fields that the real ones have, for trying an endpoint."""
 
+from collections.abc import Iterator
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 _SESSION = "test-session"
@@ -122,6 +124,11 @@ _EXTRAS: dict[str, dict[str, Any]] = {
     "webhookd:endpoint_disabled": {"endpoint": "example", "tenant": "acme", "reason": "connection refused"},
     "webhookd:": {"endpoint": "example", "reason": "connection refused"},
 }
+_FIELDS_WITHOUT_EXAMPLE = (
+    *("prompt_tokens", "total_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens"),
+    *("exit_code", "role", "base_url", "ended_at", "retry_count", "max_retries", "turn_exit_reason"),
+    *("session_id", "reminder", "delivery_id", "event", "state", "used_bytes", "max_bytes"),
+)
 
 
 def example(name: str, tool: str | None = None) -> dict[str, Any]:
@@ -139,3 +146,17 @@ def example(name: str, tool: str | None = None) -> dict[str, Any]:
         "profile": "default",
         "extra": deepcopy(extra),
     }
+
+
+@cache
+def field_names() -> frozenset[str]:
+    """The keys that Hermes and webhookd give their events, at any depth."""
+
+    def keys(value: Any) -> Iterator[str]:
+        if isinstance(value, dict):
+            yield from value
+            value = list(value.values())
+        for item in value if isinstance(value, list) else ():
+            yield from keys(item)
+
+    return frozenset([*keys([*_EXTRAS.values(), *_TOOL_INPUTS.values()]), *_FIELDS_WITHOUT_EXAMPLE])

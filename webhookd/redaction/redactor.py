@@ -1,11 +1,13 @@
 """Applies the rules to events, to ids, and to plain text."""
 
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from webhookd import jsontext
 from webhookd.config.model import Config
 from webhookd.errors import RedactionError
+from webhookd.event.examples import field_names
 from webhookd.redaction import commands, keys, known, labels, shapes
 from webhookd.redaction.paths import restore
 from webhookd.redaction.patterns import Patterns
@@ -21,6 +23,7 @@ class Redactor:
         settings = config.settings
         self._enabled = settings.redact
         self._patterns = settings.redact_patterns if settings.redact else ()
+        self._fields = _field_names(config) if self._patterns else frozenset()
         self._keep = ("hook_event_name", *settings.redact_keep)
         rules = known.own_rules(config)
         self._own = Rules([*rules, *known.topic_rules(config)])
@@ -43,9 +46,10 @@ class Redactor:
             return dumped
         patterns = self._patterns_for(len(dumped))
         hide_id = _hider(self._for_ids, patterns)
-        redacted = Walk(_hider(self._for_events, patterns), hide_id, self._is_plain).value(body)
+        redacted = Walk(_hider(self._for_events, patterns), hide_id, self._is_plain, self._fields).value(body)
         if redacted is body:
             return dumped
+        redacted = dict(zip(body, redacted.values(), strict=True))  # The envelope's keys always stay.
         redacted |= {key: hide_id(body[key]) for key in _IDS if type(body.get(key)) is str}
         return jsontext.dumps(restore(body, redacted, self._keep))
 
@@ -75,6 +79,14 @@ class Redactor:
 
     def _patterns_for(self, size: int) -> Patterns | None:
         return Patterns(self._patterns, size) if self._patterns else None
+
+
+def _field_names(config: Config) -> frozenset[str]:
+    """The keys that webhookd or an entry looks values up by. `omit` would miss one that was masked."""
+    entries = config.endpoints.values()
+    clauses = (c for e in entries for each in (e.when, e.unless) if not isinstance(each, str) for c in each)
+    paths = chain(*clauses, *(e.omit for e in entries), *(e.fields or () for e in entries))
+    return field_names() | {step for path in paths for step in path.split(".")}
 
 
 def _hider(rules: Rules, patterns: Patterns | None) -> Hide:

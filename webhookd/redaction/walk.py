@@ -1,6 +1,6 @@
 """Goes through an event's values, and into the JSON that its strings hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from webhookd import jsontext
@@ -26,9 +26,14 @@ def is_special(key: str) -> bool:
 class Walk:
     """One pass over JSON values. Whatever needs no change is returned as the same object."""
 
-    def __init__(self, hide: Hide, hide_id: Hide, is_plain: Callable[[str], bool]) -> None:
-        """`is_plain` says that a key neither holds a secret nor says anything of its value."""
-        self._hide, self._hide_id, self._is_plain = hide, hide_id, is_plain
+    def __init__(
+        self, hide: Hide, hide_id: Hide, is_plain: Callable[[str], bool], fields: Container[str]
+    ) -> None:
+        """`is_plain` says that a key neither holds a secret nor says anything of its value.
+
+        The keys in `fields` are never masked. Any other may itself be data, such as an address or a token.
+        """
+        self._hide, self._hide_id, self._is_plain, self._fields = hide, hide_id, is_plain, fields
         self._embedding = 0
 
     def value(self, value: Any, name: str = "") -> Any:
@@ -52,10 +57,10 @@ class Walk:
         for key, item in value.items():
             if not outer and len(key) <= names.LONGEST_NAME and self._is_plain(key):
                 new_item = copy[key] = self.value(item) if type(item) in _MAY_HOLD_TEXT else item
-            elif key.endswith(_SESSION_KEYS) and type(item) is str and not outer and self._hide(key) is key:
+            elif key.endswith(_SESSION_KEYS) and type(item) is str and not outer and self._key(key) is key:
                 new_item = copy[key] = self._hide_id(item)
             else:
-                new_key = self._hide(key)
+                new_key = self._key(key)
                 if new_key is not key:
                     changed = True
                     while new_key in copy or new_key in value:
@@ -64,6 +69,9 @@ class Walk:
             if new_item is not item:
                 changed = True
         return copy if changed else value
+
+    def _key(self, key: str) -> str:
+        return key if key in self._fields else self._hide(key)
 
     def _array(self, value: list[Any], outer: str) -> list[Any]:
         copy, changed, name = [], False, outer
