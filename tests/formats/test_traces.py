@@ -72,10 +72,47 @@ def test_a_turn_is_a_root_with_a_child_for_each_step(endpoint):
         "gen_ai.usage.input_tokens": 10,
         "gen_ai.usage.output_tokens": 5,
         "gen_ai.usage.cache_read.input_tokens": 0,
-        "gen_ai.usage.cache_creation.input_tokens": 0,
+        "gen_ai.usage.cache_write.input_tokens": 0,
         "gen_ai.usage.reasoning.output_tokens": 0,
+        "session.id": turn["session_id"],
+        "llm.token_count.prompt_details.cache_write": 0,
+        "langfuse.observation.usage_details": json.dumps(
+            {"input": 10, "input_cached_tokens": 0, "input_cache_creation": 0, "output": 5}
+        ),
     }
     assert request_for(endpoint(**ENTRY), turn, NOW + 60).body == request.body
+
+
+CACHED = {"input": 300, "output": 50, "cache_read": 40, "cache_write": 25, "reasoning": 20}
+
+
+def cached_turn(**extra):
+    return event("summary:turn", {"steps": [{"kind": "model", "name": "m", "tokens": CACHED}], **extra})
+
+
+@pytest.mark.parametrize(
+    ("in_hermes", "name"),
+    [
+        *[("gemini", "gcp.gemini"), ("vertex", "gcp.vertex_ai"), ("bedrock", "aws.bedrock")],
+        *[("xai-oauth", "x_ai"), ("openai-codex", "openai"), ("kimi-coding", "moonshot_ai")],
+        *[("Anthropic", "anthropic"), ("openrouter", "openrouter")],
+    ],
+)
+def test_a_provider_has_the_conventions_name(endpoint, in_hermes, name):
+    spans = spans_in(request_for(endpoint(**ENTRY), cached_turn(provider=in_hermes)).body)
+    assert [attributes(span)["gen_ai.provider.name"] for span in spans] == [name] * 2
+
+
+def test_langfuse_gets_its_header_a_session_on_every_span_and_each_token_once(endpoint):
+    out = endpoint(**ENTRY, url="http://pk:sk@127.0.0.1:9/api/public/otel/v1/traces")
+    request = request_for(out, cached_turn())
+    root, call = map(attributes, spans_in(request.body))
+
+    assert dict(request.headers)["x-langfuse-ingestion-version"] == "4"
+    assert root["session.id"] == call["session.id"] == cached_turn()["session_id"]
+    assert (call["gen_ai.usage.input_tokens"], call["gen_ai.usage.cache_write.input_tokens"]) == (300, 25)
+    usage = json.loads(call["langfuse.observation.usage_details"])
+    assert usage == {"input": 235, "input_cached_tokens": 40, "input_cache_creation": 25, "output": 50}
 
 
 def test_subagents_of_any_depth_join_one_trace_and_a_batch_is_one_push(endpoint):
@@ -208,3 +245,5 @@ def test_phoenix_shows_a_real_turn_and_its_subagent_as_one_tree(rig, tmp_path):
     model, tool = ("LLM", 15, []), ("TOOL", None, [])
     assert tree(root) == ("AGENT", None, [model, tool, model, tool, model, ("AGENT", None, [model])])
     assert root["attributes"]["output.value"] == "FINAL: fixed 2 tests."
+    calls = [span["attributes"] for span in spans if span["span_kind"] == "LLM"]
+    assert {each["llm.token_count.prompt_details.cache_write"] for each in calls} == {0}

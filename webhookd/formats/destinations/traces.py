@@ -35,8 +35,19 @@ _USAGE = {
     "input": "gen_ai.usage.input_tokens",
     "output": "gen_ai.usage.output_tokens",
     "cache_read": "gen_ai.usage.cache_read.input_tokens",
-    "cache_write": "gen_ai.usage.cache_creation.input_tokens",
+    "cache_write": "gen_ai.usage.cache_write.input_tokens",
     "reasoning": "gen_ai.usage.reasoning.output_tokens",
+}
+# The conventions' names for the providers that Hermes calls otherwise.
+_PROVIDERS = {
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "bedrock": "aws.bedrock",
+    "azure-foundry": "azure.ai.inference",
+    "mistral": "mistral_ai",
+    **dict.fromkeys(("xai", "xai-oauth"), "x_ai"),
+    **dict.fromkeys(("openai-api", "openai-codex"), "openai"),
+    **dict.fromkeys(("kimi-coding", "kimi-coding-cn", "kimi-for-coding"), "moonshot_ai"),
 }
 
 
@@ -75,6 +86,13 @@ def _encoding(endpoint: Endpoint) -> str:
     return encoding
 
 
+def _headers(endpoint: Endpoint) -> dict[str, str]:
+    headers = {"Content-Type": _CONTENT_TYPES[_encoding(endpoint)]}
+    if "/api/public/otel/" in endpoint.url:
+        headers["x-langfuse-ingestion-version"] = "4"  # Without it, spans may show ten minutes late.
+    return headers
+
+
 def _spans(body: Body, content: bool) -> list[Span]:
     """Ids are made from those of sessions and turns, so a subagent can name a parent that is sent later."""
     extra = body.get("extra", {})
@@ -83,7 +101,9 @@ def _spans(body: Body, content: bool) -> list[Span]:
     root = (extra.get("root_session_id"), extra.get("root_turn_id"))
     top = next(turn for turn in (root, parent, own) if turn[1])
     agent = "subagent" if body["hook_event_name"] == "summary:subagent" else "hermes"
-    provider = as_text(extra.get("provider")) or "unknown"
+    provider = as_text(extra.get("provider")).lower() or "unknown"
+    provider = _PROVIDERS.get(provider, provider)
+    session = dict.fromkeys(("gen_ai.conversation.id", "session.id"), as_text(top[0]))
     ended = _moment(body["occurred_at"], 0.0)
 
     def span(name: str, timed: dict[str, Any], attributes: dict[str, Any], **fields: Any) -> Span:
@@ -94,7 +114,7 @@ def _spans(body: Body, content: bool) -> list[Span]:
             name=name.strip(),
             start_time_unix_nano=round(start * 1e6) * 1000,
             end_time_unix_nano=round((start + duration) * 1e6) * 1000,
-            attributes=_attributes({"gen_ai.conversation.id": as_text(top[0]), **attributes}),
+            attributes=_attributes(session | attributes),
             **fields,
         )
 
@@ -135,9 +155,25 @@ def _step(step: dict[str, Any], provider: str) -> tuple[str, dict[str, Any], int
     if step.get("kind") != "model":
         return f"wait {name}", {}, Span.SPAN_KIND_INTERNAL
     call = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": name}
-    counts = tokens if isinstance(tokens, dict) else {}
-    usage = {attribute: int(_number(counts[key])) for key, attribute in _USAGE.items() if key in counts}
-    return f"chat {name}", call | usage, Span.SPAN_KIND_CLIENT
+    return f"chat {name}", call | _usage(tokens if isinstance(tokens, dict) else {}), Span.SPAN_KIND_CLIENT
+
+
+def _usage(tokens: dict[str, Any]) -> dict[str, Any]:
+    counts = {key: int(_number(tokens[key])) for key in _USAGE if key in tokens}
+    if not counts:
+        return {}
+    read, written = counts.get("cache_read", 0), counts.get("cache_write", 0)
+    # Langfuse adds up every count whose name it does not know, so it gets counts that do not overlap.
+    apart = {
+        "input": max(counts.get("input", 0) - read - written, 0),
+        "input_cached_tokens": read,
+        "input_cache_creation": written,
+        "output": counts.get("output", 0),
+    }
+    return {_USAGE[key]: count for key, count in counts.items()} | {
+        "langfuse.observation.usage_details": jsontext.dumps(apart).decode(),
+        "llm.token_count.prompt_details.cache_write": counts.get("cache_write"),  # Phoenix's own name for it
+    }
 
 
 def _content(extra: dict[str, Any]) -> dict[str, str]:
@@ -212,7 +248,7 @@ FORMAT = Format(
     renderer=_renderer,
     batch_renderer=_batch_renderer,
     defaults=otlp.FORMAT.defaults,
-    headers=lambda endpoint: {"Content-Type": _CONTENT_TYPES[_encoding(endpoint)]},
+    headers=_headers,
     read=_read,
     options=("encoding", "content", "labels"),
 )
