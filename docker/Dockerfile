@@ -4,7 +4,7 @@ COPY pyproject.toml README.md /src/
 COPY migrations /src/migrations
 COPY webhookd /src/webhookd
 RUN python -m venv --without-pip /opt/webhookd \
-    && python -m pip --python /opt/webhookd/bin/python install --no-cache-dir "/src[postgres]"
+    && python -m pip --python /opt/webhookd/bin/python install --no-cache-dir "/src[postgres,apprise]"
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin webhookd \

@@ -19,7 +19,7 @@ x-webhookd: &webhookd
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  stop_grace_period: 70s # an attempt may take 60
+  stop_grace_period: 75s # an attempt may take 60, and its result must then be recorded
   restart: unless-stopped
 
 services:

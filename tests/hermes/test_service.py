@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.programs import need
 from tests.support.project import Project
+from tests.support.receiver import Reply
+from tests.support.waiting import eventually
 
 
 @pytest.mark.slow
@@ -35,3 +37,19 @@ def test_the_launchd_agent_runs_this_webhookd_on_this_config_and_holds_no_secret
     assert agent["ProgramArguments"][-3:] == ["serve", "--config", str(project.config_path)]
     assert agent["KeepAlive"] is True
     assert "s3cret-value" not in printed
+
+
+def test_the_launchd_agent_ends_by_itself_before_launchd_would_kill_it(project, receiver):
+    project.configure({"url": receiver.url, "events": ["a"], "timeout": 60})
+    agent = plistlib.loads(project.run("service", "--kind", "launchd").stdout.encode())
+    [(name, seconds)] = agent["EnvironmentVariables"].items()
+    assert 55 <= float(seconds) < 60 <= agent["ExitTimeOut"]  # launchd gives a user's agent 60 s at most
+
+    receiver.script(Reply(200, after=120))
+    project.run("emit", "a")
+    worker = project.start("run", env={name: "0.1"})
+    eventually(lambda: receiver.requests)
+
+    assert worker.stop(timeout=45) == 0
+    assert [each["state"] for each in project.json("deliveries")] == ["pending"]
+    assert name in project.run("run", env={name: "soon"}, exits=2).stderr

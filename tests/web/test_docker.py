@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -84,3 +85,9 @@ def test_the_images_command_serves_its_config_and_passes_its_health_check(tmp_pa
         assert healthy()
     finally:
         assert process.stop() == 0
+
+
+def test_the_image_has_every_extra_that_a_config_can_need():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    installed = re.search(r'"/src\[(.*)\]"', DOCKERFILE)[1].split(",")
+    assert {"postgres", "apprise"} <= set(installed) <= extras.keys()

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import math
 import os
 import signal
 import sys
@@ -10,6 +11,8 @@ import threading
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
+
+from webhookd.cli.options import duration
 
 T = TypeVar("T")
 
@@ -28,8 +31,11 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
 
 
 def stop_on_signals(stop: Callable[..., None]) -> None:
-    """The first SIGINT or SIGTERM calls `stop()`, and any later one `stop(0)`, on the running loop."""
+    """The first SIGINT or SIGTERM calls `stop(patience)`, and any later one `stop(0)`, on this loop."""
     loop = asyncio.get_running_loop()
+    # A service manager that will not wait for the longest attempt says here how long it does wait.
+    within = os.environ.get("WEBHOOKD_STOP_WITHIN")
+    patience = duration("WEBHOOKD_STOP_WITHIN", within) if within else math.inf
 
     signalled = False
 
@@ -47,7 +53,7 @@ def stop_on_signals(stop: Callable[..., None]) -> None:
 
     def stop_gently() -> None:
         logging.getLogger("webhookd").info("stopping once the attempts in flight have ended")
-        stop()
+        stop(patience)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, on_signal)  # The loop's own way does not exist on Windows.

@@ -13,6 +13,8 @@ from webhookd.errors import UsageError
 from webhookd.hermes import launch
 
 _STOP_SECONDS = 75  # an attempt in flight may take 60 s
+# Whatever ExitTimeOut says, launchd kills a user's agent after 60 s. That would count as a crash.
+_UNDER_LAUNCHD = {"WEBHOOKD_STOP_WITHIN": "58"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def launchd_agent(config: Config, command: str) -> Service:
     agent = {
         "Label": label,
         "ProgramArguments": _arguments(config, command),
-        "EnvironmentVariables": _variables(config),
+        "EnvironmentVariables": _variables(config) | _UNDER_LAUNCHD,
         "RunAtLoad": True,
         "KeepAlive": True,
         "ExitTimeOut": _STOP_SECONDS,
