@@ -151,7 +151,7 @@ def test_timeout_is_whole_seconds_and_clamped_as_in_hermes(entry, written, secon
 
 
 def test_an_invalid_matcher_matches_only_its_own_text(entry):
-    config = entry("matcher: ' term(inal '")
+    config = entry("matcher: ' term(inal '\nevents: [post_tool_call]")
     matcher = config.endpoints["ci"].matcher
     assert matcher.fullmatch("term(inal") and not matcher.fullmatch("terminal")
     assert "not a valid regular expression" in config.problems[0].message

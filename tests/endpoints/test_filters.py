@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from tests.support.events import accepted, event, names, stored, tool_result
 from webhookd.endpoints.filters import late_skip_reason, skip_reason, subscribes
+from webhookd.event.catalog import PLUGIN_EVENTS
+from webhookd.hermes.subscriptions import from_config
 from webhookd.spool import url_hash
 
 
@@ -37,6 +39,42 @@ def reason(out, data, gateway=False):
 )
 def test_events_takes_names_and_wildcards(endpoint, pattern, name, wanted):
     assert subscribes(endpoint(events=[pattern]), name) is wanted
+
+
+@pytest.mark.parametrize(
+    ("events", "wanted"),
+    [
+        (["post_?ool_call"], {"post_tool_call"}),
+        (["post_[lt]*_call"], {"post_tool_call", "post_llm_call"}),
+        (["p[!o]e_tool_call"], {"pre_tool_call"}),
+        (["on_?tream_end"], {"on_stream_end"}),
+        ("pre_[a-m]lm_call, on_session_en?", {"pre_llm_call", "on_session_end"}),
+        ('["post_[t]ool_call", "on_session_end"]', {"post_tool_call", "on_session_end"}),
+        ("[post_tool_call]", {"post_tool_call"}),
+    ],
+)
+def test_hermes_captures_what_a_wildcard_of_any_kind_subscribes_to(configure, events, wanted):
+    config = configure(events=events)
+    document = {"hooks": {"outbound": [{"events": events}]}}
+
+    assert config.problems == ()
+    assert {name for name in PLUGIN_EVENTS if subscribes(config.endpoints["out"], name)} == wanted
+    assert set(filter(from_config(document, document).wants, PLUGIN_EVENTS)) == wanted
+
+
+@pytest.mark.parametrize("pattern", ["*:turn", "s?mmary:turn", "*:endpoint_down"])
+def test_a_wildcard_that_hides_the_prefix_of_webhookds_events_is_told_so(configure, pattern):
+    [problem] = configure(events=[pattern]).problems
+    assert "only a pattern that begins" in problem.message
+
+
+@pytest.mark.parametrize("events", [["on_session_end"], ["summary:*", "transform_tool_result"]])
+def test_a_matcher_that_no_event_would_meet_holds_the_entry(problem, events):
+    assert "matcher applies only to pre_tool_call and post_tool_call" in problem(
+        events=events, matcher="patch"
+    )
+    assert problem(events=events, matcher=".*") == ""
+    assert problem(events=[*events, "p*_tool_call"], matcher="patch") == ""
 
 
 def test_matcher_is_a_whole_match_and_only_for_tool_calls(endpoint):

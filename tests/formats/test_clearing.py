@@ -3,11 +3,14 @@
 import json
 
 import httpx
+import pytest
+from msgspec.structs import replace
 
 from tests.formats.services import as_received, entry_for, pagerduty
 from tests.support.events import NOW, body_for, event, prompt, request_for, stored
 from tests.support.servers import ntfy_messages, ntfy_server
 from webhookd.endpoints.filters import late_skip_reason
+from webhookd.formats.request import build_request
 
 ALERTS = {"events": ["on_human_input_request"], "unanswered_after": "45s", "clear_when_answered": True}
 ANSWER = event("on_human_input_resolved", {"kind": "approval", "request_id": "r1", "outcome": "once"})
@@ -47,6 +50,46 @@ def test_pagerduty_resolves_the_alert_that_the_prompt_triggered(endpoint):
     trigger, resolve, other = (json.loads(each.body) for each in requests)
     assert (trigger["event_action"], resolve["event_action"]) == ("trigger", "resolve")
     assert trigger["dedup_key"] == resolve["dedup_key"] != other["dedup_key"]
+
+
+def alert(out, name, about="ci", source="laptop", **keys):
+    data = event(f"webhookd:{name}", {"endpoint": about, "reason": name}, source=source)
+    request = build_request(out, replace(stored(data), **keys), NOW)
+    assert pagerduty(as_received(request, NOW)).status == 202
+    body = json.loads(request.body)
+    return body["event_action"], body["dedup_key"]
+
+
+@pytest.mark.parametrize(
+    ("bad", "good", "about"),
+    [
+        ("endpoint_down", "endpoint_up", "ci"),
+        ("unhealthy", "healthy", None),
+        ("outbox_full", "healthy", None),
+    ],
+)
+def test_pagerduty_resolves_trouble_when_it_is_over(endpoint, bad, good, about):
+    out = endpoint(**entry_for("pagerduty", events=["webhookd:*"], omit=["extra.endpoint"]))
+
+    action, key = alert(out, bad, about, delivery_id="1")
+
+    assert action == "trigger"
+    assert alert(out, bad, about, delivery_id="2") == ("trigger", key)
+    assert alert(out, good, about, delivery_id="3") == ("resolve", key)
+    assert alert(out, "endpoint_up", "other")[1] != key
+    assert alert(out, good, about, source="another-machine")[1] != key
+
+
+def test_pagerduty_takes_the_machines_of_one_outbox_for_one_service(endpoint):
+    def on(server):
+        settings = {"database": f"postgresql://{server}/outbox"}
+        return endpoint(settings=settings, **entry_for("pagerduty", events=["webhookd:*"]))
+
+    _, key = alert(on("a:one@db"), "endpoint_down", source="first")
+
+    assert alert(on("b:two@db"), "endpoint_up", source="second") == ("resolve", key)
+    assert alert(on("staging"), "endpoint_up", source="first")[1] != key
+    assert alert(on("db"), "endpoint_up", source="a-laptop-that-it-relays", hops=1)[1] != key
 
 
 def test_any_other_endpoint_gets_the_event_whatever_its_conditions(endpoint):

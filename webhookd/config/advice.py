@@ -14,7 +14,7 @@ from webhookd.config.locate import HERMES_NAME
 from webhookd.config.model import Endpoint
 from webhookd.config.secrecy import looks_like_token
 from webhookd.config.units import parse_duration
-from webhookd.event.catalog import misspelling_of
+from webhookd.event.catalog import DERIVED_EVENTS, KNOWN_EVENTS, OWN_EVENTS, is_wildcard, misspelling_of
 from webhookd.event.examples import example
 
 _PROMPT = "on_human_input_request"
@@ -55,6 +55,8 @@ def advice_on(endpoint: Endpoint, approval_timeout: float | None) -> Iterator[tu
     for name in endpoint.events:
         if meant := misspelling_of(name):
             yield "events", f'Hermes has no event "{name}"; did you mean "{meant}"?'
+        elif is_wildcard(name) and (":" in name or approval_timeout) and (made := _out_of_reach(name)):
+            yield "events", f'"{name}" does not take {made}; only a pattern that begins {_prefix(made)} does'
     for key, condition in (("when", endpoint.when), ("unless", endpoint.unless)):
         for clause in () if isinstance(condition, str) else condition:
             for path, wanted in clause.items():
@@ -71,6 +73,19 @@ def advice_on(endpoint: Endpoint, approval_timeout: float | None) -> Iterator[tu
             f"Hermes gives up on an approval within {span(approval_timeout)}, so none gets the reminder at"
             f" {span(late[0])}; raise approvals.timeout in Hermes's config, or remind sooner",
         )
+
+
+def _out_of_reach(pattern: str) -> str | None:
+    """An event that webhookd makes, if the pattern can only have meant such events but hides their prefix."""
+    fitting = {name for name in KNOWN_EVENTS if fnmatchcase(name, pattern)}
+    hidden = {
+        name for name in fitting & (OWN_EVENTS | DERIVED_EVENTS) if not pattern.startswith(_prefix(name))
+    }
+    return min(hidden) if hidden and hidden == fitting else None
+
+
+def _prefix(name: str) -> str:
+    return name.partition(":")[0] + ":"
 
 
 def _as_expression(path: str, wanted: tuple[Any, ...]) -> str | None:

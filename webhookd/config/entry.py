@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import astuple, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from webhookd.config.advice import advice_on
@@ -18,6 +19,7 @@ from webhookd.config.schema.fields import entry_fields
 from webhookd.config.schema.keys import AppriseKeys, EntryKeys
 from webhookd.config.urls import other_scheme, show_url
 from webhookd.errors import EntryError
+from webhookd.event.catalog import TOOL_CALLS
 
 Refine = Callable[[Endpoint], Endpoint]
 
@@ -53,6 +55,7 @@ class Entry:
                 self._errors.append((child, str(error)))
             except ValueError as error:
                 self._errors.append((child, f"{key} {error}"))
+        self._check_matcher()
         self.given_name: str | None = self.fields.pop("name", None)
 
     @property
@@ -76,14 +79,14 @@ class Entry:
         self._warnings.append((self._nodes.get(key, self.node), message))
 
     def finish(
-        self, name: str, refine: Refine, approval_timeout: float | None
+        self, name: str, refine: Refine, approval_timeout: float | None, shared_outbox: str
     ) -> tuple[Endpoint, list[Problem]]:
         fields: dict[str, Any] = dict(
             self.fields, keys=self.keys, line=self.node.line, in_hooks=self._in_hooks
         )
         if "matcher" in fields:
             fields["matcher"] = self._patterns.compile(fields["matcher"])
-        endpoint = Endpoint(name, **fields, network=self._env.network)
+        endpoint = Endpoint(name, **fields, network=self._env.network, shared_outbox=shared_outbox)
         for key, message in advice_on(endpoint, approval_timeout):
             self.warn(message, key)
         if not self._errors:
@@ -147,6 +150,18 @@ class Entry:
                 self._patterns.compile(source := re.escape(source))
                 self.warn(f"matcher {error}, so it matches only a tool of exactly that name", "matcher")
             self.fields["matcher"] = source
+
+    def _check_matcher(self) -> None:
+        """One that judges no event would let out all that it was meant to hold back."""
+        source, events = self.fields.get("matcher"), self.fields.get("events")
+        if self._errors or not events or source in (None, ".*", ".+"):
+            return
+        if not any(fnmatchcase(name, pattern) for name in TOOL_CALLS for pattern in events):
+            message = (
+                f"matcher applies only to {' and '.join(TOOL_CALLS)}, and events has neither;"
+                " add one, remove matcher, or choose events with `when`"
+            )
+            self._errors.append((self._nodes["matcher"], message))
 
     def _read_timeout(self, node: Node) -> None:
         """As in Hermes: whole seconds, clamped, and never a reason to hold an entry."""

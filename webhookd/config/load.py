@@ -51,9 +51,10 @@ def read_config(root: Node, path: Path, env: Environment, refine: Refine) -> Con
     )
     entries = native + extra + _not_superseded(moved, native, problems)
     timeout = approval_timeout(root, path)
+    shared = _shared_outbox(settings.database)
     endpoints = {}
     for name, entry in _identify(sorted(entries, key=lambda entry: entry.node.line)).items():
-        endpoints[name], found = entry.finish(name, refine, timeout)
+        endpoints[name], found = entry.finish(name, refine, timeout, shared)
         problems += found
     return Config(
         path=path,
@@ -66,6 +67,13 @@ def read_config(root: Node, path: Path, env: Environment, refine: Refine) -> Con
         files=frozenset(env.files | {path}),
         network=env.network,
     )
+
+
+def _shared_outbox(database: str) -> str:
+    """What follows the credentials in a PostgreSQL URL. A SQLite file belongs to one machine."""
+    if database.startswith("sqlite"):
+        return ""
+    return database.partition("?")[0].partition("://")[2].rpartition("@")[2]
 
 
 def _block(node: Node, path: tuple[str, ...], problems: list[Problem]) -> dict[str, Node]:

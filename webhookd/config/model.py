@@ -114,6 +114,7 @@ class Endpoint:
     proxy: str | None = field(default=None, repr=False)
     # The proxy and CA variables that are set, under upper-case names. `.env` wins over the process.
     network: Mapping[str, str] = field(default_factory=dict, repr=False)
+    shared_outbox: str = ""  # the server and database of an outbox that several machines may serve
 
     # Only a tenant's endpoint has these. Its `name` is its id, and none of its values is a template.
     tenant: str | None = None

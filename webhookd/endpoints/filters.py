@@ -9,7 +9,7 @@ from webhookd import jsontext
 from webhookd.config.model import Condition, Endpoint
 from webhookd.errors import EntryError, RenderError
 from webhookd.event import OWN_PREFIX, Event, Message
-from webhookd.event.catalog import DERIVED_EVENTS
+from webhookd.event.catalog import DERIVED_EVENTS, TOOL_CALLS
 from webhookd.formats import paths
 from webhookd.formats.body import EVENT_KEYS, RESOLVED, Body, stored_body
 from webhookd.formats.escaping import as_text
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 CONDITION_KEYS = (*EVENT_KEYS, "event_type", "source", "woken", "failed")  # known when an event is accepted
 
 _MATCHER_SECONDS = 0.1
-_TOOL_EVENTS = ("pre_tool_call", "post_tool_call")  # the only ones that Hermes's matcher applies to
 _LOOP_GUARD = (
     "loop guard: a webhook started this session, and the endpoint is a Hermes (`chain: true` sends it)"
 )
@@ -53,7 +52,7 @@ def late_skip_reason(
     """The same at send time, since the entry may have changed while the delivery waited."""
     if message.woken and (reason := loop_guard_reason(endpoint, gateway=gateway)):
         return reason
-    matcher = matcher and endpoint.matcher is not None and message.name in _TOOL_EVENTS
+    matcher = matcher and endpoint.matcher is not None and message.name in TOOL_CALLS
     if not (matcher or endpoint.when or endpoint.unless):
         return None
     if message.name == RESOLVED and endpoint.clear_when_answered:
@@ -102,7 +101,7 @@ def _fits(pattern: str, name: str) -> bool:
 
 
 def _matcher_reason(endpoint: Endpoint, name: str, body: Body) -> str | None:
-    if endpoint.matcher is None or name not in _TOOL_EVENTS:
+    if endpoint.matcher is None or name not in TOOL_CALLS:
         return None
     tool = body.get("tool_name")
     try:

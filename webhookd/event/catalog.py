@@ -47,6 +47,7 @@ OWN_EVENTS = frozenset(
 DERIVED_EVENTS = frozenset(
     {"summary:turn", "summary:subagent", "summary:session", "alert:stalled", "alert:looping"}
 )
+TOOL_CALLS = ("pre_tool_call", "post_tool_call")  # the only events that Hermes's `matcher` applies to
 KNOWN_EVENTS = PLUGIN_EVENTS | GATEWAY_EVENTS | OWN_EVENTS | DERIVED_EVENTS
 
 _DERIVED_BY_THE_PLUGIN = frozenset({"on_human_input_request", "on_human_input_resolved"})
@@ -58,6 +59,10 @@ _GATEWAY_PLUGIN_EVENTS = frozenset(
 
 def is_known(name: str) -> bool:
     return name in KNOWN_EVENTS or name.startswith("command:")
+
+
+def is_wildcard(name: str) -> bool:
+    return any(mark in name for mark in "*?[")
 
 
 def is_gateway_only(name: str) -> bool:
@@ -78,7 +83,7 @@ def since(name: str) -> str | None:
 
 def misspelling_of(name: str) -> str | None:
     """The known event that this unknown name is probably a slip for."""
-    if is_known(name) or "*" in name:
+    if is_known(name) or is_wildcard(name):
         return None
     from difflib import get_close_matches
 

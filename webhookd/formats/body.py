@@ -21,18 +21,21 @@ KEYS = (*EVENT_KEYS, "delivery_id", "timestamp", "occurred_at", "event_type", "s
 PERMANENT = ("hook_event_name", "delivery_id", "timestamp", "occurred_at", "event_type", "woken", "truncated")
 
 REQUEST, RESOLVED = "on_human_input_request", "on_human_input_resolved"
+RECOVERIES = ("webhookd:endpoint_up", "webhookd:healthy")
 
+_FULL = "webhookd:outbox_full"
+_TROUBLE = ("webhookd:endpoint_down", "webhookd:unhealthy", _FULL)
 _ID_AND_TIMES = b', "delivery_id": "%b", "timestamp": "%b", "occurred_at": "%b"'
 
 
 def compose(endpoint: Endpoint, message: Message, now: float, *, annotated: bool = False) -> Body:
     """The body for one attempt, after `fields` and `omit`.
 
-    `annotated` adds two keys for formats that write a text of their own, both judged from the whole event:
-    `failed`, and for a prompt its `alert_id`.
+    `annotated` adds keys for formats that write a text of their own, all judged from the whole event:
+    `failed`, for a prompt its `alert_id`, and for webhookd's own trouble and its end a `trouble_id`.
     """
     body = stored_body(message)
-    notes = _annotations(message, body) if annotated else {}
+    notes = _annotations(endpoint, message, body) if annotated else {}
     truncated = body.pop("truncated", ())
     body["delivery_id"] = message.delivery_id
     body["timestamp"] = iso(message.occurred_at if endpoint.freeze_body else now)
@@ -104,12 +107,19 @@ def _select(endpoint: Endpoint, body: Body) -> Body:
     }
 
 
-def _annotations(message: Message, body: Body) -> Body:
+def _annotations(endpoint: Endpoint, message: Message, body: Body) -> Body:
     notes: Body = {"failed": failed(body)}
     if message.name in (REQUEST, RESOLVED):
         # An alert, its reminders and the event that ends it all get the same id.
         prompt = jsontext.dumps([message.source, body.get("session_id"), body["extra"].get("request_id")])
         notes["alert_id"] = hashlib.sha256(prompt).hexdigest()[:32]
+    elif message.name in _TROUBLE or message.name in RECOVERIES:
+        # Any worker of a shared outbox may tell of the end, under its own machine's name.
+        service = endpoint.shared_outbox if endpoint.shared_outbox and not message.hops else message.source
+        about = body["extra"].get("endpoint")
+        own_share = about and message.name == _FULL  # That is not over when the endpoint is up again.
+        trouble = jsontext.dumps([service, body.get("profile"), about, bool(own_share)])
+        notes["trouble_id"] = hashlib.sha256(trouble).hexdigest()[:32]
     return notes
 
 

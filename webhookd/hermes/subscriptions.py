@@ -119,8 +119,11 @@ def _blocks(config: dict[str, Any]) -> list[Any]:
 def _names(events: Any) -> list[str]:
     if isinstance(events, dict):
         events = list(events.values())
-    text = " ".join(map(str, events)) if isinstance(events, list) else str(events or "")
-    return re.findall(r"""[^\s,\[\]"']+""", text)
+    if isinstance(events, list):
+        text = " ".join(map(str, events))
+    else:  # It may be a list that was saved as a string. Any other brackets belong to a wildcard.
+        text = re.sub(r"(?s)^\s*\[(.*)\]\s*$", r"\1", str(events or ""))
+    return re.findall(r"""[^\s,"']+""", text)
 
 
 def _is_off(value: Any) -> bool:
@@ -131,6 +134,6 @@ def _matches(pattern: str, name: str) -> bool:
     from fnmatch import fnmatchcase
 
     # A callback on a stream hook changes how Hermes calls its provider, so it must be asked for.
-    if name.startswith("on_stream_") and not pattern.startswith("on_stream"):
+    if name.startswith("on_stream_") and "*" in pattern and not pattern.startswith("on_stream"):
         return False
-    return pattern == name or ("*" in pattern and fnmatchcase(name, pattern))
+    return pattern == name or fnmatchcase(name, pattern)

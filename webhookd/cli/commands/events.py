@@ -20,7 +20,7 @@ def events(
 ) -> None:
     """List the events that an endpoint can subscribe to, or show one with its keys and an example."""
     found = [
-        _describe(known if "*" in (name or "*") else str(name), group, fires)
+        _describe(known if catalog.is_wildcard(name or "*") else str(name), group, fires)
         for group, members in GROUPS.items()
         for known, fires in members.items()
         if fnmatchcase(known, name or "*") or fnmatchcase(name or "", known)
@@ -29,7 +29,7 @@ def events(
         meant = catalog.misspelling_of(name or "")
         hint = f"did you mean {meant}?" if meant else "`webhookd events` lists those that are"
         raise UsageError(f'"{name}" is not an event of Hermes or webhookd; {hint}')
-    one = name is not None and "*" not in name
+    one = name is not None and not catalog.is_wildcard(name)
     if json:
         print_json(found[0] if one else found)
     elif one:

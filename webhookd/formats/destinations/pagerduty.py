@@ -1,11 +1,11 @@
-"""PagerDuty's Events API v2. An event triggers an alert, and the end of a prompt resolves that prompt's."""
+"""PagerDuty's Events API v2. An event triggers an alert. The end of a prompt or of trouble resolves it."""
 
 from webhookd import jsontext
 from webhookd.config.model import Endpoint
 from webhookd.errors import EntryError
 from webhookd.formats import chat, escaping
 from webhookd.formats.base import Format, Render, choice_option, text_option
-from webhookd.formats.body import RESOLVED, Body
+from webhookd.formats.body import RECOVERIES, RESOLVED, Body
 
 _LONGEST_SUMMARY = 1024
 _LONGEST_DETAILS = 64_000  # far inside the 512 KB that a request may have
@@ -22,8 +22,9 @@ def _renderer(endpoint: Endpoint) -> Render:
 
     def render(body: Body) -> bytes:
         # With a dedup_key, neither a repeated attempt nor a reminder opens a second alert.
-        address = {"routing_key": routing_key, "dedup_key": body.get("alert_id", body["delivery_id"])}
-        if body["hook_event_name"] == RESOLVED:
+        alert = body.get("alert_id") or body.get("trouble_id") or body["delivery_id"]
+        address = {"routing_key": routing_key, "dedup_key": alert}
+        if body["hook_event_name"] in (RESOLVED, *RECOVERIES):
             return jsontext.dumps({**address, "event_action": "resolve"})
         title, text = write(body)
         payload = {

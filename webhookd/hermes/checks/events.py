@@ -1,5 +1,6 @@
 """Checks that the Hermes which runs here hands over every event that the endpoints name."""
 
+import fnmatch
 import os
 import sys
 from collections.abc import Iterator
@@ -56,7 +57,8 @@ def event_names(endpoint: Endpoint, hermes: dict[str, Any] | None) -> Iterator[F
     if names := [name for name in endpoint.events if catalog.is_gateway_only(name)]:
         yield Finding("ok", f"{subject}: only `hermes gateway` fires {', '.join(names)}")
     for name in endpoint.events:
-        if name in hooks | {REQUEST, RESOLVED} or "*" in name or name.startswith(OWN_PREFIX):
+        matches = catalog.is_wildcard(name) and fnmatch.filter(hooks | catalog.KNOWN_EVENTS, name)
+        if name in hooks | {REQUEST, RESOLVED} or matches or name.startswith(OWN_PREFIX):
             continue
         if name in catalog.PLUGIN_EVENTS:
             message = f"this Hermes never fires {name}; that takes Hermes {catalog.since(name)}"
