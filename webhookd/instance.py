@@ -18,6 +18,7 @@ from webhookd.event import Event, Receipt
 from webhookd.intake.accept import Intake
 from webhookd.intake.limits import Limits
 from webhookd.outbox import Database
+from webhookd.outbox.database.origin import Origin
 
 if TYPE_CHECKING:
     from httpx import AsyncBaseTransport
@@ -45,6 +46,9 @@ class Instance:
         self.checks: list[Callable[[Config], Iterable[Problem]]] = []
         self._opened = settings.database, settings.instance
         self._make_state_dir()
+        origin = Origin(live.current)
+        origin.settle()
+        self.database.was_called = origin.was_called
 
     @classmethod
     def open(cls, config_path: str | os.PathLike[str], clock: Clock | None = None) -> Self:
@@ -101,6 +105,8 @@ class Instance:
     def _make_state_dir(self) -> None:
         config = self._intake.config
         try:
+            if config.state_dir.is_relative_to(config.path.parent):
+                config.path.parent.stat()  # Made again, a renamed profile would be back as an empty one.
             ensure_state_dir(config.state_dir)
         except OSError as error:
             # With its database elsewhere, an instance can do without.

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 @contextmanager
 def present(state_dir: StrPath, worker_id: int) -> Iterator[None]:
-    """Count as alive for the length of the block."""
+    """Count as alive for the length of the block. Raises OSError."""
+    if os.path.basename(holder := os.path.dirname(state_dir)) == ".webhookd":
+        os.stat(os.path.dirname(holder))  # The config's folder may have been renamed, and must not come back.
     descriptor = hold_for_life(_path(state_dir, worker_id))
     try:
         yield
@@ -27,6 +29,16 @@ def present(state_dir: StrPath, worker_id: int) -> Iterator[None]:
             os.ftruncate(descriptor, 0)
         os.close(descriptor)
         forget(state_dir, worker_id)
+
+
+@contextmanager
+def exclusive(path: StrPath) -> Iterator[None]:
+    """Keep other processes out of the block."""
+    descriptor = hold_for_life(path)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def anyone_alive(state_dir: StrPath) -> bool:

@@ -45,6 +45,11 @@ def sqlite_url(path: Path) -> str:
     return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
 
 
+def sqlite_path(url: str) -> Path | None:
+    path = url.removeprefix("sqlite:///")
+    return None if path == url else Path(unquote(path.partition("?")[0]))
+
+
 def misplaced_outbox(url: str, config_path: Path) -> str | None:
     """Version 1.0.0 read a path as part of a URL. Say so if it left an outbox at the misread path."""
     if not url.startswith("sqlite:///"):

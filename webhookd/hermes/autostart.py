@@ -42,6 +42,8 @@ def run(config_path: Path, checks: Sequence[Check] = ()) -> None:
             if not alone:
                 return
             process.work()
+        if process.rename.hand_over():
+            return
         # An event that came while this process still held the lock has started no worker, so look again.
         if process.must_end() or not _lately_written(state_dir / "spool"):
             return
@@ -55,13 +57,16 @@ class _Autostarted:
         self._checks = checks
         self._state_dir = state_dir
         self._ending = False
+        self.rename = control.RenameWatch(config_path)
         self._snapshot_of: Config | None = None
 
     def interrupt(self, *_: object) -> None:
         self._ending = True
 
     def must_end(self) -> bool:
-        """Whether it was told to stop, or its state folder was removed."""
+        """Whether it was told to stop, or its state folder was removed or renamed."""
+        if self.rename.new_config():
+            self._ending = True
         if presence.is_locked(self._state_dir / launch.STOP) or not (self._state_dir / launch.LOCK).exists():
             self._ending = True
         return self._ending
@@ -87,7 +92,7 @@ class _Autostarted:
                 return
             worker = Worker(instance)
             asyncio.run(self._until_idle(instance, worker))
-            if not self._state_dir.exists():
+            if self.rename.new_config() or not self._state_dir.exists():
                 return
             pending = has_backlog(instance) or _must_wait(instance, worker)
         if not pending:  # after the database has closed, since that writes to it

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from webhookd import presence
-from webhookd.config import Config
-from webhookd.config.locate import HERMES_NAME
+from webhookd.config import Config, load_config
+from webhookd.config.locate import HERMES_NAME, profile_of
 from webhookd.errors import WebhookdError
 from webhookd.hermes import bundle, launch, subscriptions
 
@@ -41,6 +41,37 @@ def start_worker(config: Config) -> bool:
     env = launch.environment(config.variables, os.environ.get)
     launch.start(launch.own_command(), str(config.path), state_dir, env)
     return True
+
+
+class RenameWatch:
+    """A worker's paths lead nowhere once its profile is renamed, so it must make way for another."""
+
+    def __init__(self, config_path: Path) -> None:
+        self._home = config_path.parent
+        self._was = self._home.stat() if profile_of(config_path) not in (None, "default") else None
+
+    def new_config(self) -> Path | None:
+        """Where the config is now, if the profile has been renamed."""
+        if self._was is None or self._is_it(self._home):
+            return None
+        return next((home / HERMES_NAME for home in self._home.parent.glob("*") if self._is_it(home)), None)
+
+    def hand_over(self) -> Path | None:
+        """Start a worker under the new name, once this one has ended. None if there is no new name."""
+        if path := self.new_config():
+            start_worker(load_config(path))
+        return path
+
+    def hand_over_and_say(self) -> None:
+        """For a worker that a person or a service started."""
+        if path := self.hand_over():
+            raise WebhookdError(f"the profile has been renamed; start this again with --config {path}")
+
+    def _is_it(self, home: Path) -> bool:
+        try:
+            return self._was is not None and os.path.samestat(self._was, home.stat())
+        except OSError:
+            return False
 
 
 def stored_endpoints(config: Config) -> list["EndpointStatus"]:

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -64,12 +64,12 @@ class Service:
         self._socket = _listen(host, port)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}{base_path}"
 
-    async def run(self) -> None:
+    async def run(self, until: Callable[[], bool] | None = None) -> None:
         """Until `stop`, or until either half ends: a 202 from a process that cannot deliver would mislead."""
         log.info("dashboard and API at %s", self.url)
         halves = [
             asyncio.create_task(self._server.serve([self._socket])),
-            asyncio.create_task(self._worker.run()),
+            asyncio.create_task(self._worker.run(until)),
         ]
         await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
         self.stop()

@@ -11,6 +11,7 @@ from webhookd.config.units import parse_listen
 from webhookd.errors import UsageError
 
 if TYPE_CHECKING:
+    from webhookd.hermes.control import RenameWatch
     from webhookd.web.service import Service
 
 
@@ -39,12 +40,15 @@ def serve(
         raise UsageError(f"--listen {error}") from None
     start_logging(log_format)
     with open_instance(config, profile) as instance:
+        from webhookd.hermes.control import RenameWatch
         from webhookd.web.service import Service
 
+        rename = RenameWatch(instance.config.path)
         host, port = address or instance.config.settings.listen
-        run_loop(_run(Service(instance, host, port, base_path)))
+        run_loop(_run(Service(instance, host, port, base_path), rename))
+    rename.hand_over_and_say()
 
 
-async def _run(service: "Service") -> None:
+async def _run(service: "Service", rename: "RenameWatch") -> None:
     stop_on_signals(service.stop)
-    await service.run()
+    await service.run(until=lambda: bool(rename.new_config()))

@@ -12,6 +12,7 @@ from webhookd.cli.output import print_json, progress, say
 from webhookd.config.locate import find_config
 
 if TYPE_CHECKING:
+    from webhookd.hermes.control import RenameWatch
     from webhookd.instance import Instance
     from webhookd.operations.flush import Flushed
     from webhookd.worker import Worker
@@ -37,9 +38,12 @@ def run(
         autostart.run(find_config(config, profile), [HermesProblems()])
         return
     with options.open_instance(config, profile) as instance:
+        from webhookd.hermes.control import RenameWatch
         from webhookd.worker import Worker
 
-        run_loop(_work(Worker(instance), until_idle))
+        rename = RenameWatch(instance.config.path)
+        run_loop(_work(Worker(instance), until_idle, rename))
+    rename.hand_over_and_say()
 
 
 def flush(
@@ -80,9 +84,9 @@ def flush(
     raise typer.Exit(0 if result.ok else 1)
 
 
-async def _work(worker: "Worker", until_idle: bool) -> None:
+async def _work(worker: "Worker", until_idle: bool, rename: "RenameWatch") -> None:
     stop_on_signals(worker.stop)
-    await worker.run(until=lambda: until_idle and worker.idle_for is not None)
+    await worker.run(until=lambda: bool(rename.new_config()) or (until_idle and worker.idle_for is not None))
 
 
 def _print_flushed(instance: "Instance", result: "Flushed") -> None:

@@ -54,6 +54,8 @@ class Database:
         self.engine = self._backend.engine
         self._instance, self._clock, self._before_open = instance, clock, before_open
         self._ready = False
+        # Whether the owner of the outbox at an address is this instance, under an earlier name.
+        self.was_called: Callable[[str, str], bool] = lambda owner, address: False
         self._gone: str | None = None  # What became of the outbox, until that is on record in the new one.
         self._preparing = threading.Lock()
 
@@ -169,12 +171,17 @@ class Database:
 
     def _is_ready(self, connection: Connection) -> bool:
         return migrate.is_current(connection, self.address) and migrate.owned_by(
-            connection, self._instance, self.address
+            connection, self._name(connection), self.address
         )
+
+    def _name(self, connection: Connection) -> str:
+        """The name under which this instance owns the outbox. A rename leaves it as it was."""
+        owner = migrate.owner(connection) or self._instance
+        return owner if owner == self._instance or self.was_called(owner, self.address) else self._instance
 
     def _upgrade(self, connection: Connection) -> None:
         try:
-            created = migrate.upgrade(connection, self._instance, self.address)
+            created = migrate.upgrade(connection, self._name(connection), self.address)
         except ConfigError as error:
             if not self._gone:
                 raise

@@ -39,6 +39,13 @@ def is_current(connection: Connection, address: str) -> bool:
     return found == REVISIONS[-1]
 
 
+def owner(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(schema.instance.name):
+        return None
+    name: str | None = connection.scalar(select(schema.instance.c.name))
+    return name
+
+
 def owned_by(connection: Connection, instance: str, address: str) -> bool:
     """False if the outbox has no owner yet. Raises if it has another."""
     owner = connection.scalar(select(schema.instance.c.name))
