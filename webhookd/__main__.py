@@ -4,7 +4,14 @@ import sys
 
 
 def main() -> int:
-    arguments = sys.argv[1:]
+    try:
+        return _run(sys.argv[1:])
+    finally:
+        if owner := sys.modules.get("webhookd.config.owner"):  # `--help` need not wait for it to load
+            owner.give_state()
+
+
+def _run(arguments: list[str]) -> int:
     shared = []
     while arguments and arguments[0].partition("=")[0] in ("--config", "--profile"):
         width = 1 if "=" in arguments[0] else 2

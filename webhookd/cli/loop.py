@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from webhookd.cli.options import duration
+from webhookd.config import owner
 
 T = TypeVar("T")
 
@@ -23,11 +24,25 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
     gc.freeze()  # What is imported stays, so the collector need not walk it again and again.
     gc.set_threshold(20_000)  # A claim makes thousands of objects, which reference counting frees anyway.
     sys.setswitchinterval(0.001)  # Otherwise a busy loop holds up the outbox's thread 5 ms per statement.
+    if owner.is_root():
+        main = _giving_state(main)
     try:
         import uvloop
     except ImportError:  # There is no uvloop for Windows.
         return asyncio.run(main)
     return uvloop.run(main)
+
+
+async def _giving_state(main: Coroutine[Any, Any, T]) -> T:
+    """A worker may run for months, and the folder's owner needs its files meanwhile."""
+    loop = asyncio.get_running_loop()
+
+    def give(wait: float) -> None:
+        owner.give_state()
+        loop.call_later(wait, give, min(2 * wait, 60))
+
+    give(0.5)
+    return await main
 
 
 def stop_on_signals(stop: Callable[..., None]) -> None:

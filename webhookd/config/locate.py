@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from webhookd.config import owner
 from webhookd.errors import ConfigError
 
 STANDALONE_NAME = "webhookd.yaml"
@@ -62,8 +63,9 @@ def ensure_state_dir(path: Path) -> None:
     """Make the state folder, private and ignored by git. Raises OSError."""
     ignore = path / ".gitignore"
     if not ignore.exists():
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        owner.make_folder(path, 0o700)
         ignore.write_text("*\n", encoding="utf-8")
+    owner.note_state_dir(path)
 
 
 def absolute(path: Path) -> Path:

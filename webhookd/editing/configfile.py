@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from webhookd.config import owner
 from webhookd.config.urls import MASK, show_url
 from webhookd.encoding import decode_text
 from webhookd.errors import ConfigError
@@ -76,13 +77,14 @@ def exact_codec(raw: bytes) -> str:
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
     """A file that exists keeps its mode and owner."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    owner.make_folder(path.parent)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        owner.give(draft)
         with suppress(FileNotFoundError, PermissionError):
             old = path.stat()
             draft.chmod(old.st_mode)

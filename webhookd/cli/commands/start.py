@@ -16,7 +16,7 @@ from webhookd import jsontext
 from webhookd.cli.options import ConfigOption, ProfileOption
 from webhookd.cli.output import one_line, print_json, quote, say, warn
 from webhookd.cli.receiver import Arrival, Receiver
-from webhookd.config import find_config, load_config
+from webhookd.config import find_config, load_config, owner
 from webhookd.config.environment import VARIABLE_NAME, Environment
 from webhookd.config.locate import STANDALONE_NAME
 from webhookd.errors import ConfigError, EventError, UsageError
@@ -56,7 +56,7 @@ def init(config: ConfigOption = None, profile: ProfileOption = None) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder; name a file, such as {path / STANDALONE_NAME}")
     dotenv = path.with_name(".env")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    owner.make_folder(path.parent)
     if not _create(path, _CONFIG, 0o666):
         say(f"{path} already exists, so nothing was written.")
         return
@@ -122,6 +122,7 @@ def _create(path: Path, text: str, mode: int) -> bool:
             file.write(text)
     except FileExistsError:
         return False
+    owner.give(path)
     return True
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, QueuePool, create_engine, event
 
+from webhookd.config import owner
 from webhookd.errors import ConfigError, OutboxError
 from webhookd.outbox.database import disk
 from webhookd.outbox.database.failures import NEARLY_FULL, OutboxGoneError
@@ -169,6 +170,7 @@ class SQLite:
 
     def _set_up(self, raw: sqlite3.Connection) -> None:
         journal = self._journal
+        owner.give(Path(self._path))  # SQLite then gives its other files to the same user.
         # A file that already has tables may be an application's own, so its lasting settings are left alone.
         if not raw.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             raw.execute("PRAGMA auto_vacuum = INCREMENTAL")
