@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.formats.services import DESTINATIONS
 from tests.support.receiver import Reply
 from webhookd.config import load_config
 from webhookd.editing import yamltext
@@ -18,6 +19,7 @@ from webhookd.hermes import bundle
 # Nothing is sent to these: every command that names one has --no-test.
 NTFY = "https://ntfy.example.com/my-private-topic"
 TELEGRAM = "https://telegram.example.com/bot12345:AAE-abcdefghijklmnopqrstuvwxyz012345/sendMessage"
+WORKFLOW = "https://hooks.slack.com/triggers/T0/1/abc"
 PLAIN = "https://ci.example.com/hooks/hermes"
 SAMPLES = sorted((Path(__file__).parents[1] / "samples" / "configs").iterdir())
 COMMENTED = """\
@@ -73,6 +75,93 @@ def test_an_ntfy_server_under_any_name_is_recognised(cli, project, receiver):
     assert "This is a test" in receiver.requests[1].json["message"]
 
 
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [("mattermost", "/hooks/u2x8rkfugj8zbqby9pw3huqnyc"), ("slack", "/a-proxy-for-slack")],
+)
+def test_a_chat_service_takes_the_test(cli, project, make_receiver, name, path):
+    service = make_receiver(DESTINATIONS[name][0])
+    named = ["--set", "format=Slack"] * (name == "slack")
+
+    assert "delivered" in cli("add", "team", service.origin + path, *named).stdout
+
+    assert "This is a test" in service.requests[-1].json["text"]
+    assert path not in project.config_path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("url", "named", "format", "whole"),
+    [
+        ("http://collector:4318", "otlp", "otlp", "http://collector:4318/v1/logs"),
+        ("https://a.example/otlp/?x=1", "traces", "traces", "https://a.example/otlp/v1/traces?x=1"),
+        ("https://a.example/api/public/otel", None, "traces", "https://a.example/api/public/otel/v1/traces"),
+        ("http://collector:4318/my/path", "otlp", "otlp", "http://collector:4318/my/path"),
+    ],
+)
+def test_an_otlp_base_gets_the_path_of_its_format(cli, project, url, named, format, whole):
+    cli("add", "new", url, "--no-test", *["--set", f"format={named}"] * bool(named))
+
+    added = endpoints(project.config_path)["new"]
+    assert (added.format, added.url) == (format, whole)
+
+
+def test_a_url_in_a_variable_is_recognised_and_stays_there(cli, project):
+    project.dotenv(TOPIC_URL=NTFY)
+
+    cli("add", "phone", "${TOPIC_URL}", "--no-test")
+
+    assert endpoints(project.config_path)["phone"].format == "ntfy"
+    assert "${TOPIC_URL}" in project.config_path.read_text()
+
+
+def test_a_phone_with_a_batch_gets_a_digest(cli, project, make_receiver):
+    ntfy = make_receiver(DESTINATIONS["ntfy"][0])
+    batch = ["--set", "batch.tz=UTC", "--set", 'batch={at: "09:00"}']
+
+    assert "delivered" in cli("add", "phone", f"{ntfy.origin}/alerts", "--set", "format=ntfy", *batch).stdout
+
+    phone = endpoints(project.config_path)["phone"]
+    assert (phone.batch.at.hour, str(phone.batch.tz), phone.clear_when_answered) == (9, "UTC", False)
+
+
+@pytest.mark.parametrize(
+    ("url", "settings", "key", "wanted"),
+    [
+        (NTFY, ["matcher=terminal"], "events", ("on_human_input_request", "alert:*", "post_tool_call")),
+        (PLAIN, ["matcher=terminal"], "events", ("summary:turn", "post_tool_call")),
+        (PLAIN, ["unanswered_after=1m"], "events", ("summary:turn", "on_human_input_request")),
+        (PLAIN, ['template={"a": {{ cwd }}}'], "format", "template"),
+        (PLAIN, ["format=cloudevents", "signature=standard"], "signature", ("standard",)),
+        (WORKFLOW, ["options.variable=note"], "format", "slack"),
+        ("https://a.example/repos/a/b/dispatches", ["headers.Authorization=token x"], "format", "github"),
+    ],
+)
+def test_what_add_fills_in_suits_the_keys_that_were_set(cli, url, settings, key, wanted):
+    (home := Path(os.environ["HERMES_HOME"])).mkdir()
+
+    cli("add", "new", url, "--no-test", *(word for each in settings for word in ("--set", each)))
+
+    config = load_config(home / "config.yaml", refine)
+    assert (getattr(config.endpoints["new"], key), config.problems) == (wanted, ())
+
+
+@pytest.mark.parametrize("url", ["http://loki:3100/loki/api/v1/push", "http://collector:4318/v1/logs"])
+def test_outside_hermes_a_log_gets_the_applications_events(cli, project, url):
+    cli("add", "log", url, "--no-test")
+    assert endpoints(project.config_path)["log"].events == ("*",)
+
+
+@pytest.mark.parametrize("pattern", ["post_?ool_call", "post_[t]ool_cal*"])
+def test_the_test_event_fits_a_wildcard(cli, receiver, pattern):
+    cli("add", "ci", f"{receiver.origin}/a/b", "--events", pattern)
+    assert receiver.requests[-1].json["hook_event_name"] == "post_tool_call"
+
+
+def test_a_secret_url_stays_out_of_the_config_whatever_the_format(cli, project):
+    cli("add", "new", NTFY, "--no-test", "--set", "format=template", "--set", "template={}")
+    assert "my-private-topic" not in project.config_path.read_text()
+
+
 def test_keys_are_set_as_typed_and_every_secret_goes_to_dotenv(cli, project):
     typed = {
         "options.chat_id": "-1001234567890",
@@ -124,6 +213,17 @@ def test_any_text_is_read_back_as_it_was_given(text):
         (["new", NTFY, "--set", "timeout"], "KEY=VALUE"),
         (["new", NTFY, "--set", "omit=[a"], "a list is written"),
         (["new", NTFY, "--events", ""], "events"),
+        (["new", WORKFLOW], "add --set options.variable=NAME"),
+        (["new", "https://hooks.slack.com/workflows/T0/A0/1/x"], "add --set options.variable=NAME"),
+        (["new", "https://events.pagerduty.com/integration/abc/enqueue"], "Events API v2"),
+        (["new", "https://events.eu.pagerduty.com/generic/2010-04-15/create_event.json"], "/v2/enqueue"),
+        (["new", "http://collector:4318"], "--set format=traces"),
+        (["new", "https://otlp-gateway.example.net/otlp/"], "--set format=otlp"),
+        (["new", "http://collector:4317", "--set", "format=otlp"], "4318"),
+        (["new", "https://api.telegram.org/bot1:x"], "/sendMessage"),
+        (["new", "https://discord.com/channels/1/2"], "webhook's URL"),
+        (["new", "https://a.webhook.office.com/webhookb2/x"], "workflow"),
+        (["new", "https://open.feishu.cn/open-apis/bot/v2/hook/x"], "--set format=template"),
     ],
 )
 def test_a_mistake_is_named_and_changes_no_file(cli, project, arguments, said):
@@ -132,6 +232,7 @@ def test_a_mistake_is_named_and_changes_no_file(cli, project, arguments, said):
 
     assert said in cli("add", *arguments, "--no-test", exits=2).stderr
     assert files(project.path) == before
+    assert os.listdir(project.path) == ["webhookd.yaml"]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])

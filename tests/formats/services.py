@@ -59,11 +59,28 @@ def slack(request, body):
 
 @service(400)
 def discord(request, body):
+    assert not urlsplit(request.path).path.rstrip("/").endswith(("/slack", "/github")), "another's body"
     assert 1 <= _utf16_length(body["content"]) <= 2000, "length"
     assert body["allowed_mentions"] == {"parse": []}, "would ping"
     assert re.match(r"DiscordBot \(.+, .+\)", request.headers["user-agent"]), "User-Agent"
     waits = parse_qs(urlsplit(request.path).query).get("wait") == ["true"]
     return Reply(200, {"id": "1"}) if waits else Reply(204)
+
+
+@service(400)
+def mattermost(request, body):
+    assert 1 <= len(body["text"]) <= 16_383, "length"
+    assert not re.search(r"(?<![A-Za-z0-9])@\w|<[!@]\w", body["text"]), "would ping"
+    assert not re.search(r"<[^\n<|>]+\|[^|\n>]+>", body["text"]), "the server would make a link of it"
+    return Reply(200, "ok")
+
+
+@service(400)
+def googlechat(request, body):
+    assert body.keys() == {"text"}, "unknown name"
+    assert body["text"] and len(request.body) <= 32_000, "length"
+    assert not re.search(r"<(users/|https?:)", body["text"]), "a mention or a disguised link"
+    return Reply(200, {"name": "spaces/A/messages/1"})
 
 
 @service(400)
@@ -170,6 +187,8 @@ DESTINATIONS = {
     "github": (github, "/repos/team/app/dispatches", {"headers": {"Authorization": "Bearer github-words"}}),
     "slack": (slack, "/services/T0/B0/x", {}),
     "discord": (discord, "/api/webhooks/1/x", {}),
+    "mattermost": (mattermost, "/hooks/abcdefghijklmnopqrstuvwxyz", {}),
+    "googlechat": (googlechat, "/v1/spaces/A/messages?key=x&token=y", {}),
     "telegram": (telegram, "/bot1:x/sendMessage", {"options": {"chat_id": 42}}),
     "ntfy": (ntfy, "/alerts", {}),
     "loki": (loki, "/loki/api/v1/push", {}),

@@ -10,7 +10,7 @@ from webhookd.event.catalog import KNOWN_EVENTS
 from webhookd.event.examples import example
 
 NAMES = list(DESTINATIONS)
-CHATS = ("slack", "discord", "telegram", "ntfy", "teams", "pagerduty")
+CHATS = ("slack", "discord", "mattermost", "googlechat", "telegram", "ntfy", "teams", "pagerduty")
 
 
 def assert_taken(name, out, data):
@@ -71,6 +71,27 @@ def test_values_of_an_unexpected_type_break_no_format(endpoint, name, odd):
 def test_the_stand_ins_refuse_a_plain_hermes_body(endpoint, name):
     out = endpoint(url=entry_for(name)["url"])
     assert DESTINATIONS[name][0](as_received(request_for(out, event()), NOW)).status >= 400
+
+
+@pytest.mark.parametrize("end", ["/slack", "/github/", "/slack?thread_id=2"])
+def test_discord_gets_its_own_body_at_the_url_that_takes_it(endpoint, end):
+    out = endpoint(format="discord", url=entry_for("discord")["url"] + end)
+    assert_taken("discord", out, event())
+    assert ("thread_id=2" in request_for(out, event()).url) == ("thread_id" in end)
+
+
+@pytest.mark.parametrize("name", ["mattermost", "googlechat"])
+def test_a_prompt_neither_pings_nor_disguises_a_link(endpoint, name):
+    text = "@all _@here_ <!channel> <@U1> <users/all> <https://a.example|b> [c](https://d.example) a && b"
+    out = endpoint(**entry_for(name))
+    assert_taken(name, out, prompt(text))
+    assert name != "mattermost" or "\\[c\\](" in body_for(out, prompt(text))["text"]
+
+
+def test_a_slack_workflow_gets_the_message_in_its_variable_alone(endpoint):
+    out = endpoint(**entry_for("slack", options={"variable": "note"}))
+    [(variable, text)] = body_for(out, prompt("a && b <!here>")).items()
+    assert variable == "note" and "a && b" in text and "<!here>" not in text
 
 
 def test_github_gets_the_whole_event_under_one_key(endpoint):

@@ -9,6 +9,9 @@ from webhookd.formats.recognition import destination_for, recognise
     [
         ("https://hooks.slack.com/services/T0/B0/x", "slack", True),
         ("https://discordapp.com/api/v10/webhooks/1/x?thread_id=2", "discord", True),
+        ("https://discord.com/api/webhooks/1/x/slack", "discord", True),
+        ("https://chat.example.com/team/hooks/u2x8rkfugj8zbqby9pw3huqnyc", "mattermost", True),
+        ("https://chat.googleapis.com/v1/spaces/AAA/messages?key=k&token=t", "googlechat", True),
         ("https://api.telegram.org/bot1:x/sendMessage", "telegram", True),
         ("HTTPS://me:pw@ntfy.example.com/alerts/", "ntfy", True),
         ("https://a.logic.azure.com:443/workflows/1/triggers/manual/paths/invoke?sig=x", "teams", True),

@@ -12,7 +12,7 @@ from webhookd.config.database import database_url
 from webhookd.config.document import parse_document
 from webhookd.config.entry import Refine
 from webhookd.config.environment import Environment
-from webhookd.config.load import read_config
+from webhookd.config.load import read_config, shared_outbox
 from webhookd.config.locate import absolute
 from webhookd.config.model import Config
 from webhookd.config.schema.values import quoted
@@ -63,7 +63,8 @@ class GivenConfig:
         for key, value in settings.items():
             if value is not None:
                 fields |= _setting(key, value, env)
-        self.current = replace(config, settings=replace(config.settings, **fields))
+        served = {name: replace(e, shared_outbox=shared_outbox(url)) for name, e in config.endpoints.items()}
+        self.current = replace(config, endpoints=served, settings=replace(config.settings, **fields))
 
     @classmethod
     def of(cls, config: Config) -> Self:

@@ -51,7 +51,7 @@ def read_config(root: Node, path: Path, env: Environment, refine: Refine) -> Con
     )
     entries = native + extra + _not_superseded(moved, native, problems)
     timeout = approval_timeout(root, path)
-    shared = _shared_outbox(settings.database)
+    shared = shared_outbox(settings.database)
     endpoints = {}
     for name, entry in _identify(sorted(entries, key=lambda entry: entry.node.line)).items():
         endpoints[name], found = entry.finish(name, refine, timeout, shared)
@@ -69,7 +69,7 @@ def read_config(root: Node, path: Path, env: Environment, refine: Refine) -> Con
     )
 
 
-def _shared_outbox(database: str) -> str:
+def shared_outbox(database: str) -> str:
     """What follows the credentials in a PostgreSQL URL. A SQLite file belongs to one machine."""
     if database.startswith("sqlite"):
         return ""

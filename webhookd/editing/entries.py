@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from webhookd.errors import ConfigError, NotFoundError, UsageError
 NATIVE = ("hooks", "outbound")
 OWN = ("webhookd", "outbound")
 MOVED = ("plugins", "entries", "webhookd", "settings", "outbound")
+_LOCK = "edit.lock"
 
 
 @dataclass
@@ -81,10 +82,20 @@ def remove(config: Config, name: str) -> Removed:
 @contextmanager
 def one_at_a_time(path: Path) -> Iterator[None]:
     """Make other commands that edit this config wait, so that neither undoes the other's change."""
-    ensure_state_dir(state_dir := state_dir_for(path))
-    lock = presence.hold_for_life(state_dir / "edit.lock")
+    state_dir = state_dir_for(path)
+    new = [folder for folder in (state_dir, *state_dir.parents) if not folder.exists()]
+    ensure_state_dir(state_dir)
+    lock = presence.hold_for_life(state_dir / _LOCK)
     try:
         yield
+    except UsageError:
+        with suppress(OSError):  # A mistake leaves nothing behind, unless another command has begun here.
+            if new and set(os.listdir(state_dir)) <= {_LOCK, ".gitignore", "spool"}:
+                for each in sorted(state_dir.iterdir(), reverse=True):  # the spool first, if it is empty
+                    each.rmdir() if each.is_dir() else each.unlink()
+                for folder in new:
+                    folder.rmdir()
+        raise
     finally:
         os.close(lock)
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -21,6 +22,7 @@ from webhookd.signing.keys import new_secret
 _ALERT_AFTER = "30s"  # A person at the keyboard has answered by then, and an approval has not timed out.
 _CAN_CLEAR = ("ntfy", "pagerduty")
 _SIGNED = ("hermes", "standard")
+_APPLIES_TO = {"matcher": "post_tool_call", "unanswered_after": REQUEST, "clear_when_answered": REQUEST}
 _HAVE_AN_ENV_KEY = ("secret", "previous_secret", "bearer", "client_secret")
 _DOTTED_KEYS_INSIDE = ("when", "unless", "headers")
 _PLAIN = re.compile(
@@ -62,7 +64,8 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
         for step in steps[:-1]:
             if not isinstance(place := place.setdefault(step, {}), dict):
                 raise UsageError(f"--set gives {step} both a value and keys; choose one")
-        place[steps[-1]] = _value(steps[-1], text)
+        before, value = place.get(steps[-1]), _value(steps[-1], text)
+        place[steps[-1]] = before | value if isinstance(before, dict) and isinstance(value, dict) else value
     return keys
 
 
@@ -71,14 +74,15 @@ def new_entry(
 ) -> NewEntry:
     """`taken` holds the names of the variables that exist."""
     keys: dict[str, Any] = {"name": name, "url": url, "format": destination.format}
-    keys |= {"events": list(destination.events)} | given
+    keys |= {"events": _events(destination, given)} | given
     if keys["format"] == "hermes":
         del keys["format"]
     if REQUEST in keys["events"] and destination.format not in _SIGNED:
         keys.setdefault("unanswered_after", _ALERT_AFTER)
-        if destination.format in _CAN_CLEAR:
+        if destination.format in _CAN_CLEAR and "batch" not in keys:  # A digest tells of many prompts.
             keys.setdefault("clear_when_answered", "true")
-    if destination.format in _SIGNED and not keys.keys() & {"secret", "secret_env"}:
+    signs = destination.format in _SIGNED or "signature" in keys
+    if signs and destination.needs != "secret_env" and not keys.keys() & {"secret", "secret_env"}:
         keys["secret"] = new_secret()
     _require(keys, destination)
     entry = NewEntry(keys)
@@ -91,13 +95,28 @@ def variable_prefix(name: str) -> str:
     return f"OUTBOUND_{_in_upper_case(name)}_"
 
 
+def _events(destination: Destination, given: dict[str, Any]) -> list[str]:
+    """The destination's usual events, and any that a key of the user's would have no effect without."""
+    events = list(destination.events)
+    for key, event in _APPLIES_TO.items():
+        if given.get(key, "false") != "false" and not any(fnmatchcase(event, each) for each in events):
+            events.append(event)
+    return events
+
+
 def _require(keys: dict[str, Any], destination: Destination) -> None:
-    if destination.needs is None:
+    has_token = "authorization" in map(str.lower, keys.get("headers", ()))
+    if destination.needs is None or (destination.needs == "bearer_env" and has_token):
         return
     *outer, last = destination.needs.removesuffix("_env").split(".")
     place = keys.get(outer[0], {}) if outer else keys
     if last not in place and f"{last}_env" not in place:
         option = ".".join([*outer, last])
+        if last == "variable":
+            raise UsageError(
+                "a Slack workflow reads only the variables that its webhook declares; give it one of type"
+                " text, and add --set options.variable=NAME"
+            )
         raise UsageError(f"format {destination.format} needs {option}; add --set {option}=VALUE")
 
 

@@ -13,6 +13,8 @@ NAMES = (
     "github",
     "slack",
     "discord",
+    "mattermost",
+    "googlechat",
     "telegram",
     "ntfy",
     "loki",

@@ -17,6 +17,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[A-Za-z]")
 _DISCORD_MARKUP = re.compile(r"[\\*_~|\[\]<>#]|(?<!\S)-(?=[\s#])")
 _SLACK_MARKUP = re.compile(r"[*~`]|(?<![^\W_])_|_(?![^\W_])")
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=[A-Za-z0-9])")
+_TAG = re.compile(r"<(?=\S)")
+_ENTITY = re.compile(r"&(?=#?\w{1,32};)")
 _LINK = re.compile(r"(https?://[^\s<>]*[^\s<>*|\[\]`\\])")
 _DISCORD_MARKUP_IN_LINK = re.compile(r"[\\*|\[\]`]")
 _LOOK_ALIKES = {"*": "\u2217", "~": "\u223c", "`": "\u02cb", "_": "\uff3f"}
@@ -65,8 +67,22 @@ def slack(text: str) -> str:
 
 
 def slack_markup(text: str) -> str:
-    """Slack has no escape for its formatting marks, so look-alikes stand in for them."""
-    return slack(_escape(text, _SLACK_MARKUP, lambda mark: _LOOK_ALIKES[mark[0]], _SLACK_MARKUP))
+    return slack(_without_marks(text))
+
+
+def slack_variable(text: str) -> str:
+    """A workflow may use the text anywhere, so it gets no entities. A joiner defuses a mention or a link."""
+    return _TAG.sub("<\u2060", telegram(text))
+
+
+def google_chat(text: str) -> str:
+    """Its marks, mentions and links are written as Slack's are, but it has no entities."""
+    return _TAG.sub("<\u2060", _without_marks(text))
+
+
+def mattermost(text: str) -> str:
+    """The server rewrites `<!here>` and `<url|text>` before any backslash is read, so `<` is an entity."""
+    return telegram(discord(_ENTITY.sub("&amp;", plain(text))).replace("\\<", "&lt;"))
 
 
 def discord(text: str) -> str:
@@ -82,6 +98,11 @@ def telegram(text: str) -> str:
 def any_chat(text: str) -> str:
     """For a service that is not known: the same joiner also goes into `<!channel>` and its like."""
     return telegram(text).replace("<!", "<\u2060!")
+
+
+def _without_marks(text: str) -> str:
+    """Slack has no escape for its formatting marks, so look-alikes stand in for them."""
+    return _escape(text, _SLACK_MARKUP, lambda mark: _LOOK_ALIKES[mark[0]], _SLACK_MARKUP)
 
 
 def _escape(

@@ -17,18 +17,20 @@ from webhookd.cli.commands.hermes import show_plan
 from webhookd.cli.options import ConfigOption, ProfileOption, TenantOption, YesOption, confirm, open_instance
 from webhookd.cli.output import plural, quote, say, warn
 from webhookd.config import Config, load_config, locate
+from webhookd.config.environment import REFERENCE, Environment
 from webhookd.editing import entries
 from webhookd.editing.envfile import EnvFile
 from webhookd.editing.newentry import NewEntry, new_entry, parse_settings
 from webhookd.errors import ConfigError, UsageError
 from webhookd.event import Event
 from webhookd.event.descriptions import GROUPS
-from webhookd.formats.recognition import Destination, destination_for, recognise
+from webhookd.formats.recognition import Destination, choose, destination_for, missing_path, recognise
 from webhookd.hermes import control, install, profiles
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The endpoint's name.")]
 
 _TEST_TEXT = "This is a test from webhookd add."
+_TAKE_ANY_EVENT = ("hermes", "standard", "cloudevents", "template", "loki", "otlp")
 _PROBE_TIMEOUT = 10.0
 
 
@@ -65,8 +67,8 @@ def add(
         return
     path = _config_path(config, profile)
     for_hermes = profiles.is_hermes_config(path)
-    destination = _destination(url, given, may_ask=not no_test)
-    if not for_hermes and destination.format in ("hermes", "standard"):
+    url, destination = _destination(url, given, path, may_ask=not no_test)
+    if not for_hermes and destination.format in _TAKE_ANY_EVENT:
         destination = destination._replace(events=("*",))  # An application has no turns to summarise.
     with entries.one_at_a_time(path):
         taken = EnvFile(path.with_name(".env")).names | set(os.environ)
@@ -140,15 +142,21 @@ def _config_path(config: Path | None, profile: str | None) -> Path:
     return home / locate.HERMES_NAME if home.is_dir() else locate.absolute(Path(locate.STANDALONE_NAME))
 
 
-def _destination(url: str, given: dict[str, Any], *, may_ask: bool) -> Destination:
+def _destination(url: str, given: dict[str, Any], path: Path, *, may_ask: bool) -> tuple[str, Destination]:
+    """The URL to write, and what it calls for. One that stands in a variable is judged by its value."""
+    env = Environment(path.with_name(".env"))
+    value = REFERENCE.sub(lambda variable: env.get(variable[1]) or "", url)
+    named = None
     if "format" in given:
-        return destination_for(str(given["format"]))
-    destination = recognise(url)
-    return (
-        destination_for("ntfy")
-        if destination.format == "hermes" and may_ask and _is_ntfy(url)
-        else destination
-    )
+        named = given["format"] = str(given["format"]).strip().lower()
+    elif "template" in given and recognise(value).format == "hermes":
+        named = "ntfy" if may_ask and _is_ntfy(value) else "template"
+    destination = choose(value, named)
+    if named is None and destination.format == "hermes" and may_ask and _is_ntfy(value):
+        destination = destination_for("ntfy")
+    if missing := missing_path(value, destination):
+        url = re.sub(r"/*(?=[?#]|$)", missing, url, count=1)
+    return url, destination
 
 
 def _is_ntfy(url: str) -> bool:
@@ -196,7 +204,8 @@ def _test_event(config: Config, name: str) -> Event:
 
     pattern = config.endpoints[name].events[0]
     known = (each for group in GROUPS.values() for each in group if fnmatchcase(each, pattern))
-    event = made_up("on_session_end" if pattern == "*" else next(known, pattern.replace("*", "test")))
+    invented = re.sub(r"\[([^]])[^]]*]", r"\1", pattern).replace("*", "test").replace("?", "x")
+    event = made_up("on_session_end" if pattern == "*" else next(known, invented))
     event.extra.update({key: _TEST_TEXT for key in ("prompt", "answer") if key in event.extra})
     return event
 

@@ -1,5 +1,6 @@
 """A Discord webhook."""
 
+import re
 from urllib.parse import urlsplit
 
 from webhookd import __version__, jsontext
@@ -24,7 +25,9 @@ def _url(url: str) -> str:
     """Unless it is asked to wait, Discord answers 204 also for a message that it then loses."""
     parts = urlsplit(url)
     others = [item for item in parts.query.split("&") if item and item.partition("=")[0] != "wait"]
-    return parts._replace(query="&".join([*others, "wait=true"])).geturl()
+    # These two endings take the bodies of Slack and of GitHub, which cannot turn mentions off.
+    path = re.sub(r"(/webhooks/[^/]+/[^/]+)/(slack|github)/?$", r"\1", parts.path)
+    return parts._replace(path=path, query="&".join([*others, "wait=true"])).geturl()
 
 
 def _read(answer: Answer, now: float) -> Outcome | None:

@@ -1,9 +1,9 @@
-"""A Slack incoming webhook."""
+"""A Slack incoming webhook, or the webhook that starts a workflow."""
 
 from webhookd import jsontext
 from webhookd.config.model import Endpoint
 from webhookd.formats import chat, escaping
-from webhookd.formats.base import Format, RenderAny, json_of
+from webhookd.formats.base import Format, RenderAny, json_of, text_option
 from webhookd.outcome import Answer, Outcome, Result
 
 _LONGEST = 4000
@@ -15,6 +15,9 @@ _DEAD = (
 
 
 def _renderer(endpoint: Endpoint) -> RenderAny:
+    if variable := text_option(endpoint, "variable"):  # A workflow reads only the variables that it declares.
+        fill = chat.message_writer(endpoint, escaping.slack_variable, _LONGEST)
+        return lambda subject: jsontext.dumps({variable: fill(subject)})
     # With formatting off, a command's `*` and backticks reach the reader as they are.
     formatted = endpoint.template is not None
     write = chat.message_writer(endpoint, escaping.slack_markup if formatted else escaping.slack, _LONGEST)
@@ -40,5 +43,6 @@ FORMAT = Format(
     batch_renderer=_renderer,
     defaults=lambda endpoint: {**chat.DEFAULTS, "rate_limit": 1.0},
     read=_read,
+    options=("variable",),
     takes_template=True,
 )
