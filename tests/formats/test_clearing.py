@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tests.formats.services import as_received, entry_for, pagerduty
 from tests.support.events import NOW, body_for, event, prompt, request_for, stored
 from tests.support.servers import ntfy_messages, ntfy_server
+from tests.support.waiting import eventually
 from webhookd.endpoints.filters import late_skip_reason
 from webhookd.formats.request import build_request
 
@@ -78,6 +79,24 @@ def test_pagerduty_resolves_trouble_when_it_is_over(endpoint, bad, good, about):
     assert alert(out, good, about, delivery_id="3") == ("resolve", key)
     assert alert(out, "endpoint_up", "other")[1] != key
     assert alert(out, good, about, source="another-machine")[1] != key
+
+
+def test_pagerduty_hears_of_a_real_outage_and_its_end(project, receiver, make_receiver):
+    pager = make_receiver(pagerduty)
+    ci = {"name": "ci", "url": receiver.url, "events": "a"}
+    project.configure(ci, entry_for("pagerduty", pager.origin, events=["webhookd:endpoint_*"]))
+    receiver.script(410)
+    project.start("run")
+
+    project.run("emit", "a")
+    eventually(lambda: pager.requests)
+    project.run("resume", "ci")
+    project.run("emit", "a")
+    eventually(lambda: len(pager.requests) == 2, timeout=60)
+
+    down, up = (request.json for request in pager.requests)
+    assert (down["event_action"], up["event_action"]) == ("trigger", "resolve")
+    assert down["dedup_key"] == up["dedup_key"]
 
 
 def test_pagerduty_takes_the_machines_of_one_outbox_for_one_service(endpoint):

@@ -245,5 +245,5 @@ def test_phoenix_shows_a_real_turn_and_its_subagent_as_one_tree(rig, tmp_path):
     model, tool = ("LLM", 15, []), ("TOOL", None, [])
     assert tree(root) == ("AGENT", None, [model, tool, model, tool, model, ("AGENT", None, [model])])
     assert root["attributes"]["output.value"] == "FINAL: fixed 2 tests."
-    calls = [span["attributes"] for span in spans if span["span_kind"] == "LLM"]
+    calls = [span["attributes"] for span in spans if "llm.token_count.total" in span["attributes"]]
     assert {each["llm.token_count.prompt_details.cache_write"] for each in calls} == {0}

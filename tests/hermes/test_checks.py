@@ -98,11 +98,13 @@ def test_a_running_gateway_needs_a_restart_for_the_plugin_and_for_a_new_event(ho
 
 @pytest.mark.slow
 def test_event_names_are_judged_by_the_hermes_that_last_ran(home):
-    events = ["post_compaction", "made_up", "command:*", "on_human_input_request"]
+    events = ["post_compaction", "made_up", "command:*", "on_human_input_request", "pots_*", "pre_?lm_call"]
     home.configure(ENTRY | {"events": events}).install().script("")
 
     assert "this Hermes never fires post_compaction" in found(home, "warning")
     assert "Hermes never fires made_up" in found(home, "warning")
+    assert "Hermes never fires pots_*" in found(home, "warning")
+    assert "pre_?lm_call" not in found(home, "warning")
     assert "only `hermes gateway` fires command:*" in found(home, "ok")
     assert "sudo prompts need a newer Hermes" in found(home, "ok")
 

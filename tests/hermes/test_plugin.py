@@ -42,6 +42,16 @@ def test_only_subscribed_hooks_and_those_of_the_loop_guard_are_registered(home):
 
 
 @pytest.mark.slow
+def test_a_wildcard_with_no_star_is_captured(home):
+    capturing(home, "post_?ool_call", "on_session_[e]nd").script("""
+        invoke_hook("post_tool_call", tool_name="terminal", args={}, session_id="s")
+        invoke_hook("on_session_end", session_id="s", completed=True)
+    """)
+
+    assert names(home) == ["post_tool_call", "on_session_end"]
+
+
+@pytest.mark.slow
 def test_a_star_leaves_out_the_stream_hooks_unless_they_are_named(home):
     capturing(home, "*", "on_stream_end").script("""
         from hermes_cli.plugins import VALID_HOOKS
