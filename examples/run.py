@@ -22,12 +22,11 @@ Then place an order. Ctrl-C stops everything.
 """
 
 
-def make_keys(path: Path) -> None:
+def make_key(path: Path) -> None:
     """Only once, since endpoints that were stored under one key cannot be read with another."""
     if not path.exists():
         path.touch(mode=0o600)
-        names = "WEBHOOKD_KEY", "WEBHOOKD_TOKEN"
-        path.write_text("".join(f"{name}={secrets.token_urlsafe(32)}\n" for name in names))
+        path.write_text(f"WEBHOOKD_KEY={secrets.token_urlsafe(32)}\n")
 
 
 def run_together(commands: list[list[str]], folder: Path) -> None:
@@ -50,7 +49,7 @@ def main() -> None:
     parser.add_argument("shop", choices=SHOPS)
     shop = parser.parse_args().shop
     folder = Path(__file__).with_name(f"{shop}_shop")
-    make_keys(folder / ".env")
+    make_key(folder / ".env")
     if shop == "django":
         subprocess.run([sys.executable, "manage.py", "migrate", "--verbosity=0"], cwd=folder, check=True)
     print(WELCOME, flush=True)

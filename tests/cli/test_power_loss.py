@@ -15,6 +15,7 @@ import pytest
 from tests.support.programs import need
 from tests.support.project import Process
 from tests.support.waiting import eventually
+from tests.web.served import bearer, own_token
 from webhookd import spool
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs strace")]
@@ -102,7 +103,8 @@ def test_every_acknowledgement_follows_the_sync_of_its_commit(
         process.wait_for("worker started", timeout=90)
         url = re.search(r"API at (\S+)", process.output)[1]
         event = {"hook_event_name": "ping", "extra": {"mark": "mark-http"}}
-        assert httpx.post(f"{url}/v1/events", json=event, trust_env=False).status_code == 202
+        token = bearer(own_token(process))
+        assert httpx.post(f"{url}/v1/events", json=event, headers=token, trust_env=False).status_code == 202
         assert spool.write(project.state_dir / "spool", event | {"extra": {"mark": "mark-spool"}}, via="hook")
         receiver.wait_for(4)
         eventually(lambda: not spool.has_waiting(project.state_dir / "spool"))

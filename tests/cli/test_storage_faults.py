@@ -13,7 +13,7 @@ import pytest
 from tests.support.ports import free_port
 from tests.support.programs import need
 from tests.support.project import COMMAND, Process
-from tests.web.served import Client
+from tests.web.served import Client, own_token
 
 COMMANDS = ("emit lost", "flush", "run --until-idle", "status", "doctor", "deliveries", "db upgrade")
 
@@ -65,7 +65,7 @@ def test_a_small_disk_under_serve_fills_late_names_the_cause_and_recovers(projec
     process = Process(command, project.path / "log", cwd=project.path, env=environment)
     try:
         process.wait_for("worker started")
-        with Client(re.search(r"API at (\S+)", process.output)[1]) as client:
+        with Client(re.search(r"API at (\S+)", process.output)[1], token=own_token(process)) as client:
             for _ in range(600):
                 client.emit("kept")
             receiver.wait_for(600)

@@ -30,7 +30,8 @@ def worst(levels):
 def fetch(instance, path):
     async def get():
         async with httpx.AsyncClient(
-            transport=httpx.ASGITransport(build_app(instance, "127.0.0.1"))
+            transport=httpx.ASGITransport(build_app(instance, "127.0.0.1", own_token="t")),
+            headers={"Authorization": "Bearer t"},
         ) as client:
             return (await client.get(f"http://127.0.0.1{path}")).raise_for_status().text
 

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import hmac
 import json
+import re
 import socket
 import time
 import uuid
@@ -36,8 +37,9 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 class Client(httpx.Client):
     """It carries the token."""
 
-    def __init__(self, url, instance=None):
-        super().__init__(base_url=url, headers=BEARER, timeout=60, trust_env=False, verify=False)
+    def __init__(self, url, instance=None, token=None):
+        self.token = token or TOKEN
+        super().__init__(base_url=url, headers=bearer(self.token), timeout=60, trust_env=False, verify=False)
         self.url, self.instance = url, instance
 
     def as_stranger(self, method, path, **options):
@@ -84,12 +86,17 @@ def in_thread(project, base_path=None):
 
         running = thread.submit(asyncio.run, run())
         try:
-            with Client(service.url, instance) as client:
+            with Client(service.url, instance, service.own_token) as client:
                 eventually(lambda: status(instance).workers)
                 yield client
         finally:
             done.set_result(None)
             running.result()
+
+
+def own_token(process):
+    """From the link that a `serve` with no token in its config prints."""
+    return re.search(r"/login\?token=(\w+)", process.output)[1]
 
 
 def routes():

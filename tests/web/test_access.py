@@ -72,29 +72,24 @@ def test_the_ingest_secret_can_only_post(guarded):
 
 
 @pytest.mark.parametrize(
-    ("key", "statuses"), [("token_env", [401, 401, 401]), ("ingest_secret_env", [401, 202, 200])]
+    ("key", "statuses"), [("token_env", [401, 401, 401]), ("ingest_secret_env", [401, 202, 401])]
 )
-def test_either_credential_alone_closes_the_intake(serve, key, statuses):
+def test_only_the_ingest_secret_lets_a_signature_in(serve, key, statuses):
     client = serve(**{key: GUARDED[key]})
     plain = client.as_stranger("POST", "/v1/events", json=EVENT)
     signed = client.as_stranger("POST", "/v1/events", **as_hermes())
     assert [each.status_code for each in (plain, signed, client.as_stranger("GET", "/v1/status"))] == statuses
 
 
-def test_without_a_token_no_web_page_can_read_or_post(receiver, serve):
+def test_no_web_page_can_read_the_open_metrics(receiver, serve):
     client = serve(entry(receiver.url))
     hosts = "site.example", "127.0.0.1.site.example", "localhost@site.example", "0.0.0.0", ""
     origins = "https://site.example", "null", "http://127.0.0.1:1", client.url + ".site.example"
     for headers in [{"Host": host} for host in hosts] + [{"Origin": origin} for origin in origins]:
-        for method, path in operators_routes():
-            assert client.request(method, path, headers=headers, json=EVENT).status_code == 403, (
-                path,
-                headers,
-            )
-    assert client.deliveries() == []
+        assert client.as_stranger("GET", "/metrics", headers=headers).status_code == 403, headers
     for host in ("localhost:8655", "LOCALHOST", "[::1]:8655", "127.0.0.1"):
         headers = {"Host": host, "Origin": f"http://{host}"}
-        assert client.as_stranger("POST", "/v1/events", json=EVENT, headers=headers).status_code == 202
+        assert client.as_stranger("GET", "/metrics", headers=headers).status_code == 200
 
 
 def test_another_address_refuses_to_start_without_a_token(project):

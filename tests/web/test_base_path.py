@@ -67,14 +67,19 @@ def test_the_flag_beats_the_path_of_public_url(project):
 def test_a_proxy_on_this_machine_is_no_other_site(serve):
     client = serve(public_url="http://localhost:8080/hooks")
     assert client.url.endswith("/hooks")
-    for origin, status in (("http://localhost:8080", 202), ("http://localhost:8081", 403)):
-        assert client.post("/v1/events", json=EVENT, headers={"Origin": origin}).status_code == status
+    for origin, status in (("http://localhost:8080", 200), ("http://localhost:8081", 403)):
+        assert client.as_stranger("GET", "/metrics", headers={"Origin": origin}).status_code == status
 
 
 def test_a_public_service_is_never_open(serve):
     """A proxy puts a loopback address in Host unless it is told otherwise."""
     client = serve(public_url="https://shop.example/hooks")
-    for request in ("GET /", "GET /v1/status", "POST /v1/events", "POST /v1/tenants/acme/portal-links"):
+    for request in (
+        "GET /metrics",
+        "GET /v1/status",
+        "POST /v1/events",
+        "POST /v1/tenants/acme/portal-links",
+    ):
         assert client.as_stranger(*request.split(), json=EVENT).status_code == 401
     link = tenants.portal_link(client.instance, "acme").removeprefix("https://shop.example/hooks")
     assert client.as_stranger("GET", link, headers={"Host": "shop.example"}).status_code == 200

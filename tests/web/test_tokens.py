@@ -31,7 +31,7 @@ def test_a_token_is_printed_once_and_stored_only_as_a_hash(project):
     project.configure()
     made = project.run("token", "create", "laptop", "--scope", "ingest", "--source", "Ana's laptop")
     assert re.fullmatch(r"whk_[0-9a-f]{64}\n", made.stdout)
-    assert "From now on `serve` asks for a token" in made.stderr
+    assert "From now on /metrics asks for a token" in made.stderr
     (listed,) = project.json("token", "list")
     assert listed | {"created_at": 0} == {
         "name": "laptop",
@@ -44,7 +44,7 @@ def test_a_token_is_printed_once_and_stored_only_as_a_hash(project):
     assert "laptop" in stored
     token = made.stdout.strip()
     assert (token[4:] in stored, tokens.proof_of(token.encode()) in stored) == (False, False)
-    assert "No token is left" in project.run("token", "revoke", "laptop").stdout
+    assert "Revoked" in project.run("token", "revoke", "laptop").stdout
     assert "no token has that name" in project.run("token", "revoke", "laptop", exits=2).stderr
 
 
@@ -126,19 +126,15 @@ def test_a_cookie_cannot_be_prolonged_or_used_as_the_token(guarded):
         assert guarded.get("/", headers=bearer(f"whk_{part}")).status_code == 401
 
 
-def test_the_first_token_closes_an_open_service_for_good(project, serve):
+def test_the_first_token_closes_the_metrics_for_good(project, serve):
     client = serve()
-    assert client.get("/v1/status").status_code == 200
+    assert client.as_stranger("GET", "/metrics").status_code == 200
     token = tokens.create(client.instance, "ana", "admin")
-    eventually(lambda: client.as_stranger("POST", "/v1/events", json=EVENT).status_code == 401)
-    assert client.get("/v1/status", headers=bearer(token) | {"Host": "hooks.example"}).status_code == 200
-    assert client.as_stranger("GET", "/login").status_code == 200
+    eventually(lambda: client.as_stranger("GET", "/metrics").status_code == 401)
+    assert client.get("/metrics", headers=bearer(token) | {"Host": "hooks.example"}).status_code == 200
     tokens.revoke(client.instance, "ana")
     with in_thread(project) as restarted:
-        assert [each.as_stranger("GET", "/v1/status").status_code for each in (client, restarted)] == [
-            401,
-            401,
-        ]
+        assert [each.as_stranger("GET", "/metrics").status_code for each in (client, restarted)] == [401, 401]
 
 
 def test_the_ingest_secret_works_beside_stored_tokens(serve):

@@ -6,9 +6,14 @@ cookie nor a copy of the outbox gives the token away, and a copy of the outbox c
 """
 
 import hashlib
+import os
 import re
 import secrets
+import sys
+import tempfile
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 
@@ -21,6 +26,7 @@ from webhookd.outbox.tokens import Scope, StoredToken
 PREFIX = "whk_"
 
 _NAME = re.compile(r"\w[\w.@-]{0,63}")
+_TOKEN = re.compile(PREFIX + "[0-9a-f]{64}")
 
 
 class Token(msgspec.Struct, frozen=True):
@@ -36,7 +42,7 @@ def create(instance: Instance, name: str, scope: Scope, source: str | None = Non
         raise UsageError("a token's name is up to 64 letters, digits and `_.@-`, such as grafana or laptop-2")
     if source is not None:
         _check_source(source, scope)
-    token = PREFIX + secrets.token_hex(32)
+    token = new_token()
     digest = digest_of(proof_of(token.encode()))
     stored = StoredToken(name, scope, source, digest, secrets.token_hex(32), instance.clock.now())
     # If the answer to a commit is lost, the second try finds the row that the first one added.
@@ -65,6 +71,34 @@ def ever_created(instance: Instance) -> bool:
 def find(instance: Instance, digests: set[str]) -> dict[str, StoredToken]:
     """Those that are in force, by digest."""
     return instance.database.read(lambda connection: tokens.find(connection, digests))
+
+
+def own_token(file: Path) -> str:
+    """The token of a `serve` whose config names none. It lasts, so that a restart ends no login.
+
+    Raises OSError if it cannot be kept.
+    """
+    with suppress(OSError, UnicodeError), file.open(encoding="utf-8") as kept:
+        if _is_private(os.fstat(kept.fileno())) and _TOKEN.fullmatch(token := kept.read().strip()):
+            return token
+    token = new_token()
+    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")  # Only we can read it.
+    try:
+        with open(descriptor, "w", encoding="utf-8") as new:
+            new.write(f"{token}\n")
+        os.replace(draft, file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    return token
+
+
+def _is_private(file: os.stat_result) -> bool:
+    """On Windows a file has no such mode, and takes its folder's permissions."""
+    return sys.platform == "win32" or (file.st_uid == os.geteuid() and not file.st_mode & 0o077)
+
+
+def new_token() -> str:
+    return PREFIX + secrets.token_hex(32)
 
 
 def proof_of(token: bytes) -> str:

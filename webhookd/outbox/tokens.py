@@ -1,4 +1,4 @@
-"""The tokens for `serve`. A revoked one keeps its row, which shows that the service must stay closed."""
+"""The tokens for `serve`. A revoked one keeps its row, which keeps the metrics closed."""
 
 from collections.abc import Collection
 from typing import Literal, NamedTuple

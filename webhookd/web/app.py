@@ -34,11 +34,18 @@ _ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(
 _FOR_PROGRAMS = ("/v1/", "/metrics", "/healthz", "/readyz", "/openapi.json")
 
 
-def build_app(instance: Instance, host: str, base_path: str = "", *, any_stored: bool = False) -> ASGIApp:
+def build_app(
+    instance: Instance,
+    host: str,
+    base_path: str = "",
+    *,
+    any_stored: bool = False,
+    own_token: str | None = None,
+) -> ASGIApp:
     # FastAPI's own documentation pages would fetch their scripts from elsewhere.
     app = FastAPI(docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.instance = instance
-    app.state.tokens = tokens = Tokens(instance, any_stored=any_stored)
+    app.state.tokens = tokens = Tokens(instance, any_stored=any_stored, own=own_token)
     app.state.trials = {}  # the latest tests' results, for the pages that show them
     app.openapi = cache(lambda: spec.document(*_DOCUMENTED))  # type: ignore[method-assign]
     for path in paths.STATIC:  # These come first, or the portal would take "static" for a link.

@@ -7,6 +7,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -15,7 +16,7 @@ from webhookd.config.model import Settings
 from webhookd.errors import WebhookdError
 from webhookd.instance import Instance
 from webhookd.operations import tokens
-from webhookd.web.access.checks import check_settings, is_published
+from webhookd.web.access.checks import check_settings
 from webhookd.web.app import build_app, own_paths
 from webhookd.web.connection import Connection
 from webhookd.web.paths import parse_base_path
@@ -45,12 +46,11 @@ class Service:
         check_settings(settings, host, stored_tokens=any_stored)
         if len(settings.token or "") in range(1, _SHORTEST_TOKEN):
             log.warning("the token is short enough to guess; `webhookd secret` makes a good one")
-        if not settings.token and (any_stored or is_published(settings)) and not tokens.list_(instance):
-            log.warning("the dashboard and the API need a token, and there is none; see `webhookd token`")
+        self.own_token = None if settings.token else _own_token(instance.config.state_dir / "token")
         self._worker = Worker(instance)
         self._server = _Server(
             uvicorn.Config(
-                build_app(instance, host, base_path, any_stored=any_stored),
+                build_app(instance, host, base_path, any_stored=any_stored, own_token=self.own_token),
                 http=Connection,
                 ws="none",
                 lifespan="off",
@@ -82,6 +82,16 @@ class Service:
         self._server.should_exit = True
         self._server.force_exit |= not patience
         self._worker.stop(patience)
+
+
+def _own_token(file: Path) -> str:
+    try:
+        token = tokens.own_token(file)
+    except OSError as error:  # With its database elsewhere, a service can do without a state folder.
+        log.warning("cannot write %s: %s; the token lasts only until `serve` stops", file, error.strerror)
+        return tokens.new_token()
+    log.info("the token for the dashboard and the API is in %s", file)
+    return token
 
 
 def _base_path(given: str | None, settings: Settings) -> str:

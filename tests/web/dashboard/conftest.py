@@ -24,6 +24,20 @@ def page(browser):
 
 
 @pytest.fixture
+def serve(serve, request):
+    """Where the config names no token, the browser has followed the link that `serve` prints."""
+
+    def start(*endpoints, **settings):
+        client = serve(*endpoints, **settings)
+        if "token_env" not in settings and "page" in request.fixturenames:
+            browser = request.getfixturevalue("page").context
+            assert browser.request.get(f"{client.url}/login?token={client.token}").ok
+        return client
+
+    return start
+
+
+@pytest.fixture
 def serve_tenants(serve):
     """As `serve`, with the settings that tenants need."""
     return lambda *endpoints, **settings: serve(*endpoints, **FOR_TENANTS | settings)

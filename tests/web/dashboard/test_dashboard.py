@@ -1,6 +1,7 @@
 """The dashboard in a real browser."""
 
 import os
+import shlex
 import subprocess
 import sys
 
@@ -89,7 +90,7 @@ def test_the_first_page_says_what_to_do_and_what_it_says_works(page, project, se
     config, command, _ = page.locator(".steps pre").all_text_contents()
     project.write("webhookd.yaml", config.replace("http://127.0.0.1:8656/", receiver.url))
     expect(page.locator(".steps .done")).to_be_visible()
-    subprocess.run(command, shell=True, check=True, capture_output=True)
+    project.run(*shlex.split(command.removeprefix("webhookd ")))
     expect(page.locator("h1")).to_have_text("All is well")
     expect(page.get_by_role("img", name="1 delivered")).to_have_count(2)
 

@@ -92,10 +92,14 @@ def test_under_a_prefix_every_link_form_and_redirect_stays_under_it(serve, make_
     id = client.emit("e", session_id="s")["ci"]
     client.emit("unwanted", session_id="s")
     client.wait_for(1, state="failed")
-    transport = httpx.ASGITransport(build_app(client.instance, "127.0.0.1"), root_path="/hooks")
+    transport = httpx.ASGITransport(
+        build_app(client.instance, "127.0.0.1", own_token=client.token), root_path="/hooks"
+    )
 
     async def addresses():
-        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1/hooks") as prefixed:
+        async with httpx.AsyncClient(
+            transport=transport, base_url="http://127.0.0.1/hooks", headers=client.headers
+        ) as prefixed:
             found = [(await prefixed.post("/endpoint/pause", data={"name": "ci"})).headers["location"]]
             for path in (
                 "/",

@@ -26,15 +26,15 @@ def create(
     config: ConfigOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Make a token for `serve`, and print it once. After the first, `serve` always asks for a token."""
+    """Make a token for `serve`, and print it once. After the first, /metrics asks for a token too."""
     from webhookd.operations import tokens
 
     with open_instance(config, profile) as instance:
-        was_open = not instance.config.settings.token_env and not tokens.ever_created(instance)
+        metrics_were_open = not instance.config.settings.token_env and not tokens.ever_created(instance)
         say(tokens.create(instance, name, scope, source))
     say("Keep this token now: only its hash is stored, so it cannot be shown again.", err=True)
-    if was_open:
-        say("From now on `serve` asks for a token, on this machine too.", err=True)
+    if metrics_were_open:
+        say("From now on /metrics asks for a token, on this machine too.", err=True)
 
 
 @token.command("list")
@@ -51,7 +51,7 @@ def list_(json: JsonOption = False, config: ConfigOption = None, profile: Profil
             [each.name, each.scope, each.source or "", local(each.created_at)] for each in found
         )
     else:
-        say("There are no tokens; `webhookd token create` makes one.", err=True)
+        say("No token is stored; `webhookd token create` makes one.", err=True)
 
 
 @token.command()
@@ -62,5 +62,3 @@ def revoke(name: Name, config: ConfigOption = None, profile: ProfileOption = Non
     with open_instance(config, profile) as instance:
         tokens.revoke(instance, name)
         say(f"Revoked {name}.")
-        if not instance.config.settings.token_env and not tokens.list_(instance):
-            say("No token is left, and `serve` still asks for one; `webhookd token create` makes another.")

@@ -78,7 +78,7 @@ class KnownOutboxes:
     def _write(self, entry: _Entry) -> None:
         file = self._file(entry.address)
         with suppress(OSError, UnicodeError):
-            file.parent.mkdir(exist_ok=True)
+            file.parent.mkdir(mode=0o700, exist_ok=True)
             file.write_bytes(msgspec.json.encode(entry))
 
     def _file(self, address: str) -> Path:

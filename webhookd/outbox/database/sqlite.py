@@ -54,7 +54,7 @@ class SQLite:
                 "cached_statements": 256,
             },
         )
-        event.listen(self.engine, "do_connect", lambda *_: self._check_in_place())
+        event.listen(self.engine, "do_connect", lambda *_: self._before_connecting())
         event.listen(self.engine, "connect", lambda raw, _record: self._set_up(raw))
         self._path, self._wal = url.database, f"{os.path.realpath(url.database)}-wal"
         self._opened: dict[str, tuple[int, int] | None] = {}  # The files that our connections have, by path.
@@ -125,6 +125,12 @@ class SQLite:
     def _changed(self) -> list[str]:
         """The paths that no longer lead to the files that are open."""
         return [path for path, opened in list(self._opened.items()) if disk.identity(path) != opened]
+
+    def _before_connecting(self) -> None:
+        self._check_in_place()
+        # SQLite would make a file that every user can read. Its logs take their mode from this one.
+        with suppress(OSError):  # It exists, or else SQLite is about to name the cause.
+            Path(os.path.realpath(self._path)).touch(0o600, exist_ok=False)
 
     def _check_in_place(self) -> None:
         if self._changed():

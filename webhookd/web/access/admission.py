@@ -39,9 +39,6 @@ class Admission:
         if grant:
             _check_scope(grant, "ingest")
             return Sender(source=grant.source) if grant.source else _TRUSTED
-        needs_token = await self._needs_token(headers, settings)
-        if not (needs_token or secret):
-            return _TRUSTED
         if secret and checks.is_signed(headers):  # A wrong Authorization header may be a proxy's.
             if not to_tenant:
                 return Sender(secret=secret)
@@ -49,41 +46,31 @@ class Admission:
                 raise await self._refusal(offered)
             # A signature does not cover the path, so the request could be posted again to another tenant.
             raise Refusal(401, "a tenant's events need a token with the scope ingest, and not a signature")
-        if to_tenant or not secret or (needs_token and b"authorization" in headers):
+        if to_tenant or not secret or b"authorization" in headers:
             raise await self._refusal(offered)
-        other = ", or the token" if needs_token else ""
-        raise Refusal(401, f"this needs a signature made with the ingest secret{other}")
+        raise Refusal(401, "this needs a signature made with the ingest secret, or the token")
 
     async def admit(self, request: Request, path: str, headers: Headers, settings: Settings) -> None:
         """For every request that posts no events. What the pages must know is left in `request.state`."""
         if path.startswith(paths.PORTAL):  # Its pages check the link, and use no cookie.
             return
         if path in _OPEN or path.startswith(paths.STATIC):
-            await self._needs_token(headers, settings)
             return
         offered, reads = checks.bearer(headers), request.method == "GET"
         grant = None if offered is None else await self._tokens.recognise(offered, settings)
-        if not grant and not await self._needs_token(headers, settings):
-            return
         # The API's writes carry no form token, so a cookie is not enough for them.
         if not grant and (reads or not path.startswith("/v1/")):
             session = await sessions.find(request, self._tokens, settings, self._clock.now())
             grant, request.state.form_token = session or (None, None)
+        if not grant and path == "/metrics" and not await self._tokens.are_set_up(settings):
+            checks.check_local(headers, settings)  # The service is then on loopback.
+            return
         if not grant:
             if offered is None and sessions.is_offered(request):  # A cookie can be signed with a guess.
                 await self._tokens.slow_a_wrong_guess()
             raise await self._refusal(offered)
         request.state.read_only = grant.scope == "read"
         _check_scope(grant, "read" if reads or path == "/logout" else "admin")
-
-    async def _needs_token(self, headers: Headers, settings: Settings) -> bool:
-        """If it does not, the request must come from this machine."""
-        if not self._tokens.needed(settings):
-            await self._tokens.notice_the_first()
-        if self._tokens.needed(settings):
-            return True
-        checks.check_local(headers, settings)
-        return False
 
     async def _refusal(self, offered: bytes | None) -> Refusal:
         if offered is None:

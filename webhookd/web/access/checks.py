@@ -47,7 +47,7 @@ def check_settings(settings: Settings, host: str, *, stored_tokens: bool = False
 
 
 def check_local(headers: Headers, settings: Settings) -> None:
-    """With no token, keep out the web pages that a browser on this machine has open.
+    """Where no token is asked for, keep out the web pages that a browser on this machine has open.
 
     A page of another site gives itself away by Origin, and one whose name now points here by Host.
     """
@@ -59,7 +59,7 @@ def _check_local(host: bytes, origin: bytes | None, public_url: str | None) -> N
     address = host.lower().decode("latin-1")
     match = _HOST.fullmatch(address)
     if not match or not is_loopback(match[1] or match[2]):
-        raise Refusal(403, "the Host header is not a loopback address; other names need `token_env`")
+        raise Refusal(403, "the Host header is not a loopback address; other names need a token")
     # A proxy on this machine may have put our own address in Host, where the browser had the proxy's.
     ours = {address, urlsplit(public_url).netloc.lower()} if public_url else {address}
     if origin is not None and origin.lower().decode("latin-1").partition("://")[2] not in ours:

@@ -20,9 +20,17 @@ def form(request: Request, *, back: str, wrong: str | None = None) -> Response:
 
 
 @router.get("/login")
-async def login_page(request: Request, instance: Served) -> Response:
+async def login_page(request: Request, instance: Served, token: str | None = None) -> Response:
+    """With `token`, it is the link that `serve` prints. No other token is taken from an address."""
+    if token is None:
+        return form(request, back="/")
     tokens: Tokens = request.app.state.tokens
-    return form(request, back="/") if tokens.needed(instance.config.settings) else see(request, "/")
+    settings = instance.config.settings
+    if not (tokens.is_own(token.encode(errors="replace"), settings) and (grant := tokens.unstored(settings))):
+        return await _refuse(request, "/", "That link does not work. Use the one that was printed last.")
+    response = see(request, "/")
+    sessions.start(request, response, grant, instance.clock.now())
+    return response
 
 
 @router.post("/login")
@@ -36,10 +44,8 @@ async def log_in(request: Request, instance: Served, fields: OpenForm) -> Respon
         response.status_code = 403
     elif grant:
         sessions.start(request, response, grant, instance.clock.now())
-    elif tokens.needed(settings):
-        await tokens.slow_a_wrong_guess()
-        response = form(request, back=back, wrong="That is not the token.")
-        response.status_code, response.headers["www-authenticate"] = 401, "Bearer"
+    else:
+        response = await _refuse(request, back, "That is not the token.")
     return response
 
 
@@ -47,4 +53,11 @@ async def log_in(request: Request, instance: Served, fields: OpenForm) -> Respon
 async def log_out(request: Request, _: Form) -> Response:
     response = see(request, "/login")
     sessions.end(request, response)
+    return response
+
+
+async def _refuse(request: Request, back: str, why: str) -> Response:
+    await request.app.state.tokens.slow_a_wrong_guess()
+    response = form(request, back=back, wrong=why)
+    response.status_code, response.headers["www-authenticate"] = 401, "Bearer"
     return response

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from webhookd.config.model import Settings
-from webhookd.web.access.tokens import Grant, Tokens, grant_of_token_env
+from webhookd.web.access.tokens import Grant, Tokens
 
 LIFETIME = 7 * 86400
 
@@ -46,8 +46,8 @@ async def find(request: Request, tokens: Tokens, settings: Settings, now: float)
     match claim.split("."):
         case [expires_at, _, proof]:
             grant = await tokens.stored(proof)
-        case [expires_at, _] if settings.token:
-            grant = grant_of_token_env(settings.token)
+        case [expires_at, _]:
+            grant = tokens.unstored(settings)
         case _:
             return None
     if grant is None or not same(signature, _sign(grant, "session", claim)) or int(expires_at) < now:

@@ -1,10 +1,9 @@
-"""Recognising the token of `token_env` and the stored ones, and slowing wrong guesses."""
+"""Recognising the service's own token, that of `token_env` and the stored ones, and slowing wrong guesses."""
 
 import asyncio
 import math
 import time
 from collections import deque
-from functools import lru_cache
 from hmac import compare_digest
 from typing import NamedTuple
 
@@ -33,14 +32,9 @@ class Grant(NamedTuple):
     proof: str = ""  # of a stored token; see `operations.tokens`
 
 
-@lru_cache(maxsize=1)
-def grant_of_token_env(token: str) -> Grant:
-    return Grant("admin", session_key=token)
-
-
 class Tokens:
-    def __init__(self, instance: Instance, *, any_stored: bool) -> None:
-        self._instance = instance
+    def __init__(self, instance: Instance, *, any_stored: bool, own: str | None = None) -> None:
+        self._instance, self._own = instance, own
         self.any_stored = any_stored  # It never turns false again, whatever becomes of the outbox.
         self._looked_at = -math.inf
         self._look: asyncio.Task[None] | None = None
@@ -50,11 +44,24 @@ class Tokens:
         self._wrong_at: deque[float] = deque(maxlen=FREE_GUESSES + 1)
         self._delayed = 0
 
-    def needed(self, settings: Settings) -> bool:
-        return self.any_stored or bool(settings.token) or is_published(settings)
+    def unstored(self, settings: Settings) -> Grant | None:
+        """What the token of `token_env` allows, or else the service's own. Each is its sessions' key."""
+        token = settings.token or self._own
+        return Grant("admin", session_key=token) if token else None
+
+    def is_own(self, offered: bytes, settings: Settings) -> bool:
+        return bool(self._own and not settings.token and compare_digest(offered, self._own.encode()))
+
+    async def are_set_up(self, settings: Settings) -> bool:
+        """Whether the operator has made a token or published the service, so that others may reach it."""
+        if settings.token or is_published(settings):
+            return True
+        if not self.any_stored:
+            await self.notice_the_first()
+        return self.any_stored
 
     async def notice_the_first(self) -> None:
-        """An open service is closed by its first stored token. A busy one looks early, and never waits."""
+        """Look for a first stored token. A busy service looks early, and never waits."""
         age = time.monotonic() - self._looked_at
         if age > _NOTICED_WITHIN / 2:
             self._look = self._look or asyncio.create_task(self._look_for_the_first())
@@ -62,11 +69,9 @@ class Tokens:
                 await asyncio.wait([self._look], timeout=_LONGEST_WAIT)
 
     async def recognise(self, offered: bytes, settings: Settings) -> Grant | None:
-        offered = offered.strip()
-        if settings.token and compare_digest(
-            offered, settings.token.strip().encode(errors="surrogateescape")
-        ):
-            return grant_of_token_env(settings.token)
+        offered, grant = offered.strip(), self.unstored(settings)
+        if grant and compare_digest(offered, grant.session_key.strip().encode(errors="surrogateescape")):
+            return grant
         if offered.startswith(tokens.PREFIX.encode()):
             return await self.stored(tokens.proof_of(offered))
         return None
