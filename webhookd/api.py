@@ -28,11 +28,11 @@ from webhookd.operations import log, tenants
 from webhookd.operations.log import Delivery, State
 from webhookd.operations.tenants import TenantEndpoint
 from webhookd.outbox.database import callers
+from webhookd.outbox.database.addresses import address_of
 from webhookd.outbox.queue.enqueue import as_column
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Engine
-    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession, async_scoped_session
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
 
 Duration = str | float | timedelta  # such as "24h", or a number of seconds
 Id = str | int | UUID
@@ -94,21 +94,24 @@ class Outbox:
     def __init__(
         self,
         *,
-        database: "str | os.PathLike[str] | URL | Engine | AsyncEngine",
+        database: Any,
         endpoints: Sequence[Mapping[str, Any]] = (),
         encryption_key: Secret | None = None,
         tenants: Mapping[str, Any] | None = None,
         public_url: str | None = None,
     ) -> None:
-        """Open an outbox with no config file. `tenants` and each endpoint take the same keys as there."""
+        """Open an outbox with no config file. `tenants` and each endpoint take the same keys as there.
+
+        `database` is a URL, a path, a SQLAlchemy engine, connection or session, or Django's connection.
+        """
         # Django's test database, which may be in memory, is not opened any more than the real one is.
-        address = "unused.db" if djangotests.running() else callers.address_of(_decoded(revealed(database)))
+        address = "unused.db" if djangotests.running() else address_of(_decoded(revealed(database)))
         config = GivenConfig(
             address, endpoints, encryption_key, refine, tenants=tenants, public_url=public_url
         )
         if problem := Cipher(config.current.settings).problem:
             raise ConfigError(problem)
-        self._open(Instance(config, Clock()))
+        self._open(Instance(config, Clock()), database)
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str] | None = None) -> Self:
@@ -229,10 +232,10 @@ class Outbox:
     def _instance(self) -> Instance:
         return djangotests.stand_in(self._real).instance(self._real) if djangotests.running() else self._real
 
-    def _open(self, instance: Instance) -> None:
+    def _open(self, instance: Instance, given: Any = None) -> None:
         self._real = instance
         try:
-            self._instance.database.prepare()
+            callers.prepare(self._instance.database, None if djangotests.running() else given)
         except BaseException:
             instance.close()
             raise
@@ -241,15 +244,13 @@ class Outbox:
         return self._instance.intake.prepare([event], rules_later=True)[0]
 
     def _store_within(self, given: Any, event: Prepared) -> Receipt | None:
-        """None if the connection autocommits, so that there is no transaction to store it in."""
+        """None if the event is still to be stored, as under Django's test runner."""
         if djangotests.running() and hasattr(given, "in_atomic_block"):
             djangotests.stand_in(self._real).join(self._real, given)
             return None
         instance = self._instance
-        connection = callers.join(given, instance.database, on_commit=instance.wake_workers)
-        return (
-            None if connection is None else instance.limits.accept_within(connection, instance.intake, event)
-        )
+        with callers.joined(given, instance.database, on_commit=instance.wake_workers) as connection:
+            return instance.limits.accept_within(connection, instance.intake, event)
 
 
 def _event(

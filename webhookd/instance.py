@@ -18,6 +18,7 @@ from webhookd.event import Event, Receipt
 from webhookd.intake.accept import Intake
 from webhookd.intake.limits import Limits
 from webhookd.outbox import Database
+from webhookd.outbox.database import forks
 from webhookd.outbox.database.origin import Origin
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ class Instance:
         """Why the latest edit was not taken."""
         return self._live.error
 
+    @forks.held_off()  # A child would otherwise find the config locked, or miss an edit that was half read.
     def refresh(self) -> None:
         self._looked_at = time.monotonic()
         before = self._live.error

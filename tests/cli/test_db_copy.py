@@ -17,14 +17,17 @@ from tests.support.waiting import eventually
 from tests.tenants.parts import emit
 from webhookd.clock import Clock
 from webhookd.operations import repairs, tenants, tokens
-from webhookd.outbox import Database, schema
+from webhookd.outbox import Database, memos, schema
 from webhookd.outbox.database import copy
 
 
 def contents(url):
     def read(connection):
         tables = schema.metadata.sorted_tables
-        return {t.name: connection.execute(select(t).order_by(*t.primary_key)).all() for t in tables}
+        rows = {t.name: connection.execute(select(t).order_by(*t.primary_key)).all() for t in tables}
+        # Opening an outbox on PostgreSQL notes that server's timeline, which is no part of what it holds.
+        timeline = memos.key("outbox", "timeline")
+        return rows | {schema.memos.name: [row for row in rows[schema.memos.name] if row.key != timeline]}
 
     with closing(Database(url, "webhookd", Clock())) as database:
         return database.read(read)

@@ -1,26 +1,19 @@
 """`connection=`: an event commits or rolls back with the application's work, on each driver."""
 
 import asyncio
-import getpass
-import os
 import sqlite3
-import subprocess
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import product
 
-import django
 import pytest
 from django import db
-from django.conf import settings
 from sqlalchemy import Column, Integer, MetaData, Table, create_engine, make_url
 from sqlalchemy.ext.asyncio import async_scoped_session, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
-from tests.support.ports import free_port, listening
-from tests.support.programs import need
+from tests.support.applications import django_on
 from tests.support.rig import Rig
-from tests.support.waiting import eventually
 from webhookd import Outbox, WebhookdError
 
 REQUEST = "on_human_input_request"
@@ -36,33 +29,14 @@ ORDERS, NOTES = (Table(name, _tables, Column("n", Integer)) for name in ("orders
 
 
 @pytest.fixture
-def pgbouncer(postgres_url, tmp_path):
-    """The same database, through PgBouncer in transaction mode."""
-    url, port = make_url(postgres_url), free_port()
-    login = f"user={url.username or getpass.getuser()}" + (
-        f" password={url.password}" if url.password else ""
-    )
-    (tmp_path / "pgbouncer.ini").write_text(
-        f"[databases]\n* = host={url.host} port={url.port or 5432} {login}\n"
-        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-        "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
-    )
-    account = ["--user", "nobody"] if os.geteuid() == 0 else []
-    with subprocess.Popen([need("pgbouncer"), "--quiet", *account, tmp_path / "pgbouncer.ini"]) as process:
-        try:
-            eventually(lambda: listening(port))
-            yield url.set(host="127.0.0.1", port=port).render_as_string(hide_password=False)
-        finally:
-            process.kill()
-
-
-@pytest.fixture
 def url(request, tmp_path):
-    """The application's, for a driver. After a space may stand the fixture that leads to the database."""
-    driver, _, fixture = request.param.partition(" ")
+    """The application's, for a driver. After a space may stand the pooler that leads to the database."""
+    driver, _, server = request.param.partition(" ")
     if "sqlite" in driver:
         return make_url(f"sqlite+{driver}:///{tmp_path / 'app.db'}")
-    return make_url(request.getfixturevalue(fixture or "postgres_url")).set(drivername=f"postgresql+{driver}")
+    return make_url(request.getfixturevalue(f"{server or 'postgres'}_url")).set(
+        drivername=f"postgresql+{driver}"
+    )
 
 
 @pytest.fixture
@@ -83,6 +57,12 @@ def outbox(rig, receiver):
         for enabled in (True, False):
             outbox.endpoints.create(tenant=TENANT, url=f"{receiver.url}/tenant", enabled=enabled)
         yield outbox
+
+
+@pytest.fixture
+def use_django():
+    with ExitStack() as stack:
+        yield lambda url: stack.enter_context(django_on(url))
 
 
 def arguments(number, connection):
@@ -170,30 +150,6 @@ def test_sqlalchemy_with_asyncio(rig, outbox, receiver, url, kind, request):
 
     asyncio.run(app())
     assert_only_the_second_is_sent(rig, receiver)
-
-
-@pytest.fixture
-def use_django():
-    """Point Django's default connection at a URL."""
-    if not settings.configured:
-        settings.configure()
-        django.setup()
-
-    def use(url):
-        engine = "sqlite3" if url.get_backend_name() == "sqlite" else "postgresql"
-        keys = {
-            "NAME": url.database,
-            "HOST": url.host,
-            "PORT": url.port,
-            "USER": url.username,
-            "PASSWORD": url.password,
-        }
-        entry = {"ENGINE": f"django.db.backends.{engine}"} | {key: value or "" for key, value in keys.items()}
-        db.connections["default"] = db.ConnectionHandler({"default": entry})["default"]
-
-    yield use
-    db.connection.close()
-    del db.connections["default"]
 
 
 @pytest.mark.parametrize("url", ["pysqlite", "psycopg", "psycopg pgbouncer"], indirect=True)

@@ -37,7 +37,7 @@ class Threads:
         except OutboxError as error:
             if caller is not None and not isinstance(error, OutboxFullError):
                 if not self._failing:
-                    log.error("%s; waiting, and nothing is lost", error)
+                    log.error("%s; waiting for it", error)
                 self._failing.add(caller)
             raise
         self.recovered(caller)

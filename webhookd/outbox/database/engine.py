@@ -4,18 +4,18 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
 
 import tenacity
-from sqlalchemy import URL, Connection, exc, make_url
+from sqlalchemy import URL, Connection, Engine, exc, make_url
 
 from webhookd.clock import Clock, iso
 from webhookd.errors import ConfigError, OutboxError, OutboxUnavailableError
 from webhookd.outbox import memos, workers
-from webhookd.outbox.database import failures, migrate, sqlite
+from webhookd.outbox.database import failures, forks, identity, migrate, sqlite
 from webhookd.outbox.database.failures import OutboxGoneError
 from webhookd.outbox.database.known import KnownOutboxes
 from webhookd.policy import Moment
@@ -32,6 +32,9 @@ PATIENCE = 3.0  # Seconds of retrying a busy or restarting database before the c
 _RECOVERY = 60.0  # The same at the start, for a server that says it is on its way up, as after a crash.
 _REPLACED = memos.key("outbox", "replaced")
 _WARNED_FOR = 86400.0
+_TIMELINE = memos.key("outbox", "timeline")
+_FOR_GOOD = 100 * 365 * 86400.0
+_FAILED_OVER = "has failed over to a standby that may have lagged, or was recovered to an earlier time"
 
 
 class Database:
@@ -51,13 +54,21 @@ class Database:
         self.openings = 0  # More than one means that the outbox may no longer hold what it did.
         self._known = KnownOutboxes(state_dir, self.address) if state_dir else None
         self._backend = sqlite.SQLite(self.url) if self.is_sqlite else _postgres(self.url)
-        self.engine = self._backend.engine
+        self.place: identity.Place | None = None  # On PostgreSQL, once it has been opened.
+        self._server: str | None = None  # The one that `place` and `_timeline` were read from.
+        self._timeline: str | None = None
         self._instance, self._clock, self._before_open = instance, clock, before_open
         self._ready = False
         # Whether the owner of the outbox at an address is this instance, under an earlier name.
         self.was_called: Callable[[str, str], bool] = lambda owner, address: False
         self._gone: str | None = None  # What became of the outbox, until that is on record in the new one.
         self._preparing = threading.Lock()
+        forks.follow(self)
+
+    @property
+    def engine(self) -> Engine:
+        forks.notice()
+        return self._backend.engine
 
     def read(self, work: Callable[[Connection], T]) -> T:
         return self._patiently(lambda deadline: self._backend.read(work))
@@ -76,6 +87,16 @@ class Database:
         except failures.OutboxStartingError:
             log.warning("%s is starting; waiting for it", self.address)
             self._retrying(_RECOVERY)(self._patiently, lambda deadline: None)
+
+    def prepare_within(self, connection: Connection) -> None:
+        """As `prepare`, in a transaction of the application's on the same SQLite file."""
+        if not self._is_ready(connection):
+            self._upgrade(connection)
+
+    def locate_again(self) -> bool:
+        """True if the tables on PostgreSQL are no longer those that `place` named."""
+        before, self.place = self.place, self.read(identity.locate)
+        return self.place != before
 
     def probe(self) -> None:
         """Raise OutboxError, with the cause, unless the outbox could take a write. It writes nothing."""
@@ -98,8 +119,7 @@ class Database:
 
     def note_replaced(self, connection: Connection, what: str) -> None:
         now = self.moment(connection).now
-        message = f"the outbox {self.address} {what}; earlier events may be missing, or be sent again"
-        log.error("%s", message)
+        message = self._log_replaced(what)
         memos.remember(connection, {_REPLACED: f"at {iso(int(now))} {message}"}, now, _WARNED_FOR)
 
     def check(self) -> None:
@@ -112,7 +132,25 @@ class Database:
         return self._patiently(self._backend.shrink)
 
     def close(self) -> None:
-        self._backend.close()
+        with forks.held_off():
+            self._backend.close()
+
+    def let_go(self) -> None:
+        """Close the connections, none of which may be in use. The next call goes on with the same outbox."""
+        try:
+            self._backend.let_go()
+        except OutboxGoneError as error:
+            self._ready, self._gone = False, self._gone or error.what
+
+    def before_fork(self) -> None:
+        # SQLite keeps a process's locks on a file in one record, which all of its connections share. A child
+        # that inherited the record would count on locks that only its parent has, and could lose its writes.
+        if self.is_sqlite:
+            self.let_go()
+
+    def after_fork(self) -> None:
+        self._preparing = threading.Lock()
+        self._backend.after_fork()
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -143,17 +181,23 @@ class Database:
         )
 
     def _attempt(self, call: Callable[[float], T], deadline: float) -> T:
-        if not self._ready:
-            self._open(deadline)
-        openings = self.openings
-        try:
-            with self.explained():
-                return call(deadline)
-        except OutboxGoneError as error:
-            with self._preparing:
-                if openings == self.openings:  # Otherwise another thread has opened it again already.
-                    self._ready, self._gone = False, self._gone or error.what
-            raise
+        forks.notice()
+        # A call to PostgreSQL may take minutes, and a child can do without what it holds.
+        with forks.held_off() if self.is_sqlite else nullcontext():
+            if not self._ready:
+                self._open(deadline)
+            openings = self.openings
+            try:
+                with self.explained():
+                    result = call(deadline)
+            except OutboxGoneError as error:
+                with self._preparing:
+                    if openings == self.openings:  # Otherwise another thread has opened it again already.
+                        self._ready, self._gone = False, self._gone or error.what
+                raise
+        if self._backend.server not in (None, self._server):
+            self._follow_server(deadline)
+        return result
 
     def _open(self, deadline: float) -> None:
         with self._preparing, self.explained():
@@ -164,10 +208,53 @@ class Database:
             self._backend.close_if_replaced(deadline)
             if self._gone or not self._backend.read(self._is_ready):
                 self._backend.write(self._upgrade, deadline, brief=False, endless=True)
+            if not self.is_sqlite:
+                self._meet_server(deadline)
             if self._known:
                 self._known.note_use()
             self.openings += 1
             self._ready, self._gone = True, None
+
+    def _follow_server(self, deadline: float) -> None:
+        """The call that met another server has succeeded, so a failure here is left for the next to retry."""
+        if self._preparing.acquire(blocking=False):
+            try:
+                with suppress(OutboxError), self.explained():
+                    self.openings += self._meet_server(deadline)
+            finally:
+                self._preparing.release()
+
+    def _meet_server(self, deadline: float) -> bool:
+        """True, with a warning, after a failover. The new primary cannot know what it never received."""
+
+        def look(connection: Connection) -> tuple[str | None, identity.Place, str | None, str | None]:
+            place = identity.locate(connection)
+            recorded = memos.recall(connection, [_TIMELINE], 0).get(_TIMELINE)
+            return self._backend.server, place, identity.timeline(connection, place), recorded
+
+        server, self.place, timeline, recorded = self._backend.read(look)
+        if timeline is None:
+            self._server = server
+            return False
+        failed_over = any(identity.has_failed_over(each, timeline) for each in (recorded, self._timeline))
+
+        def record(connection: Connection) -> None:
+            memos.remember(connection, {_TIMELINE: timeline}, self.moment(connection).now, _FOR_GOOD)
+            if failed_over:
+                self.note_replaced(connection, _FAILED_OVER)
+
+        if recorded != timeline:
+            with suppress(exc.ProgrammingError):  # A role that may only read leaves this to the others.
+                self._backend.write(record, deadline, brief=True)
+        elif failed_over:  # Another process has put it on record.
+            self._log_replaced(_FAILED_OVER)
+        self._server, self._timeline = server, timeline
+        return failed_over
+
+    def _log_replaced(self, what: str) -> str:
+        message = f"the outbox {self.address} {what}; earlier events may be missing, or be sent again"
+        log.error("%s", message)
+        return message
 
     def _is_ready(self, connection: Connection) -> bool:
         return migrate.is_current(connection, self.address) and migrate.owned_by(

@@ -11,6 +11,8 @@ from webhookd.errors import OutboxError, OutboxUnavailableError
 # PostgreSQL's classes for a lost connection, a deadlock, a shutdown, and a lock or idle timeout.
 _PASSING_STATES = ("08", "40", "57", "55P03", "25P03", "53300")
 _LASTING_REFUSALS = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
+# A refused connection has no code. These are the words of PostgreSQL, and last of PgBouncer.
+_NO_ROOM = ("too many connections", "too many clients", "remaining connection slots", "no more connections")
 NEARLY_FULL = 1024 * 1024
 
 
@@ -28,6 +30,10 @@ class OutboxStartingError(OutboxUnavailableError):
 
 def is_read_only(error: Exception) -> bool:
     return getattr(getattr(error, "orig", error), "sqlstate", None) == "25006"
+
+
+def is_out_of_connections(error: exc.DBAPIError) -> bool:
+    return any(words in str(error.orig) for words in _NO_ROOM)
 
 
 def describe(url: URL) -> str:

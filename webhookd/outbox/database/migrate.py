@@ -7,6 +7,7 @@ from sqlalchemy import Connection, inspect, select
 
 from webhookd.errors import ConfigError, OutboxError
 from webhookd.outbox import schema
+from webhookd.outbox.database import forks
 from webhookd.outbox.database.locks import Lock, wait_for_lock
 
 VERSION_TABLE = "webhookd_version"
@@ -87,10 +88,16 @@ def _check_tables(connection: Connection, address: str) -> None:
 
 
 def _run_alembic(connection: Connection) -> None:
-    from alembic import command
+    from alembic import command, context, op
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(scripts()).replace("%", "%%"))
-    with _alembic:
-        command.upgrade(config, "head")
+    with forks.held_off(), _alembic:
+        # This may be running inside a revision of the application's, which needs those globals back.
+        theirs = {module: {"_proxy": None} | vars(module) for module in (context, op)}
+        try:
+            command.upgrade(config, "head")
+        finally:
+            for module, names in theirs.items():
+                vars(module).update(names)

@@ -1,16 +1,18 @@
 """Connections to PostgreSQL that no call can hang on. psycopg is imported only with this file."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
+from weakref import ref
 
 import psycopg
 from psycopg.types.array import ListBinaryDumper
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import URL, Connection, create_engine, event, exc
 
-from webhookd.outbox.database import failures
+from webhookd.outbox.database import failures, pool
 
 T = TypeVar("T")
 
@@ -19,10 +21,19 @@ BRIEF, LONG = 10.0, 120.0
 
 # The queue swings between empty and huge faster than statistics follow, so plans must use indexes.
 # The idle timeout stops a frozen process from holding an endpoint's lock.
-_SETTINGS = """SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+# With `synchronous_commit` off, a crash of the server would lose events that had been accepted.
+# The first column changes with the primary, even where a pooler keeps our connection open.
+_SETTINGS = """SELECT
+    CASE current_setting('transaction_read_only') WHEN 'off' THEN pg_postmaster_start_time()::text END,
+    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'), true),
+    set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
     set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
     set_config('jit', 'off', true), set_config('lock_timeout', '{lock:.0f}ms', true),
     set_config('idle_in_transaction_session_timeout', '{idle}', true)"""
+_TRIES_FOR_A_CONNECTION = 4
+
+_connections: set[ref["_Connection"]] = set()  # all that this process has opened
+_parents: list[object] = []  # What a child has inherited. Collecting it could end the parent's sessions.
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -30,6 +41,8 @@ class _Connection(psycopg.Connection[Any]):
 
     patience = BRIEF
     opened_at = 0.0
+    owner: object = None
+    socket_inode: int | None = None
     _binary = False
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
@@ -69,53 +82,114 @@ class Postgres:
     DriverError = psycopg.Error
 
     def __init__(self, url: URL) -> None:
+        self._url = url
+        self.server: str | None = None  # When the primary that last answered was started. None for a standby.
+        self._closed_at = -math.inf
+        self._seeks_primary = False
+        self._start()
+
+    def _start(self) -> None:
+        url = self._url
+        self._line = pool.Line(url, failures.describe(url))
         # Without keepalives, a connection to a machine that vanished hangs for a quarter of an hour.
         defaults = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
         arguments = {key: value for key, value in defaults.items() if key not in url.query}
         self.engine = create_engine(
-            url,
+            url.difference_update_query(["pool_size"]),
             hide_parameters=True,
             isolation_level="READ COMMITTED",
+            pool_size=self._line.size,
+            max_overflow=-1,  # The line sets the limit.
             # Older PgBouncers cannot follow prepared statements.
             connect_args={**arguments, "prepare_threshold": None, "client_encoding": "utf8"},
         )
-        event.listen(
-            self.engine, "do_connect", lambda _dialect, _record, given, named: _connect(*given, **named)
-        )
+        event.listen(self.engine, "do_connect", lambda _dialect, _record, _given, named: self._connect(named))
         event.listen(self.engine, "checkin", self._close_if_old)
-        self._closed_at = -math.inf
 
     def read(self, work: Callable[[Connection], T]) -> T:
-        with self.engine.connect() as connection:
-            _begin(connection, LONG, idle="0")
+        with self._checked_out() as connection:
+            self._begin(connection, LONG, idle="0")
             return work(connection)
 
     def write(
         self, work: Callable[[Connection], T], deadline: float, *, brief: bool, endless: bool = False
     ) -> T:
         """Others wait for a `brief` transaction. An `endless` one, a migration, takes as long as it needs."""
-        with self.engine.begin() as connection:
+        with self._checked_out() as connection, connection.begin():
             if brief:
-                _begin(connection, BRIEF, idle="5s")
+                self._begin(connection, BRIEF, idle="5s")
             else:
-                _begin(connection, math.inf if endless else LONG, idle="0")
+                self._begin(connection, math.inf if endless else LONG, idle="0")
             return work(connection)
 
     def after_error(self, error: Exception) -> None:
         if failures.is_read_only(error):
-            self.close()
+            self._leave_standby()
 
     def refusal_of_writes(self, connection: Connection) -> str | None:
         if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "off":
             return None
         connection.invalidate()
-        self.close()
+        self._leave_standby()
         return "it is read-only, as a standby or a server in failover is"
 
     def close(self) -> None:
         """Later calls connect anew. After a failover that leads them to the new primary."""
         self._closed_at = time.monotonic()
         self.engine.dispose()
+
+    def let_go(self) -> None:
+        self.close()
+
+    def after_fork(self) -> None:
+        _parents.append(self.engine)
+        _drop_sockets()
+        self._start()
+
+    def _leave_standby(self) -> None:
+        self._seeks_primary = True
+        self.close()
+
+    @contextmanager
+    def _checked_out(self) -> Iterator[Connection]:
+        for tries_left in reversed(range(_TRIES_FOR_A_CONNECTION)):
+            with self._line.turn():
+                try:
+                    connection = self.engine.connect()
+                except exc.OperationalError as error:
+                    if not (tries_left and failures.is_out_of_connections(error)):
+                        raise
+                    self._line.narrow(sum(each.owner is self for each in _open()))
+                    continue
+                with connection:
+                    yield connection
+                return
+
+    def _connect(self, options: dict[str, Any]) -> _Connection:
+        """Of several hosts only the primary will do. A standby would also answer reads, with old rows."""
+        began, connection = time.monotonic(), None
+        if "target_session_attrs" not in options and "PGTARGETSESSIONATTRS" not in os.environ:
+            primary: dict[str, Any] = options | {"target_session_attrs": "read-write"}
+            if "," in str(options.get("host") or options.get("hostaddr") or os.environ.get("PGHOST")):
+                options = primary
+            elif self._seeks_primary:  # One name may have several addresses.
+                with suppress(psycopg.OperationalError):
+                    connection = _Connection.connect(**primary)
+        connection = connection or _Connection.connect(**options)
+        connection.owner, connection.opened_at = self, began
+        if hasattr(os, "fork"):
+            connection.socket_inode = os.fstat(connection.fileno()).st_ino
+        _connections.add(ref(connection, _connections.discard))
+        # In an array that is sent as text, each byte of a payload would take two digits.
+        connection.adapters.register_dumper(list, ListBinaryDumper)
+        return connection
+
+    def _begin(self, connection: Connection, patience: float, *, idle: str) -> None:
+        driver: Any = connection.connection.driver_connection
+        driver.patience = BRIEF  # The first statement shows soon whether the server answers at all.
+        settings = _SETTINGS.format(lock=min(patience, LONG) * 500, idle=idle)
+        self.server = connection.exec_driver_sql(settings).scalar()
+        driver.patience = patience
 
     def _close_if_old(self, connection: _Connection | None, record: Any) -> None:
         """One that was in use during `close` goes back to a pool that nobody will use or empty again."""
@@ -135,17 +209,18 @@ class Postgres:
         return False
 
 
-def _connect(*arguments: Any, **options: Any) -> _Connection:
-    began = time.monotonic()
-    connection = _Connection.connect(*arguments, **options)
-    connection.opened_at = began
-    # In an array that is sent as text, each byte of a payload would take two digits.
-    connection.adapters.register_dumper(list, ListBinaryDumper)
-    return connection
+def _open() -> list[_Connection]:
+    return [connection for each in _connections.copy() if (connection := each()) and not connection.closed]
 
 
-def _begin(connection: Connection, patience: float, *, idle: str) -> None:
-    driver: Any = connection.connection.driver_connection
-    driver.patience = BRIEF  # The first statement shows soon whether the server answers at all.
-    connection.exec_driver_sql(_SETTINGS.format(lock=min(patience, LONG) * 500, idle=idle))
-    driver.patience = patience
+def _drop_sockets() -> None:
+    """A child's copy of a socket would keep a session, with its locks, alive after the parent was killed.
+
+    Closing the connection would tell the server to end the session, so only the descriptor is replaced.
+    """
+    for connection in _open():
+        # A server that forked without telling Python may have used the number for something else since.
+        with suppress(OSError), open(os.devnull, "rb") as nothing:
+            if os.fstat(connection.fileno()).st_ino == connection.socket_inode:
+                os.dup2(nothing.fileno(), connection.fileno(), inheritable=False)
+    _connections.clear()

@@ -31,6 +31,7 @@ class SQLite:
     """It has the same methods as `postgres.Postgres`."""
 
     DriverError = sqlite3.Error
+    server = None
 
     def __init__(self, url: URL) -> None:
         if sqlite3.sqlite_version_info < (3, 35):
@@ -43,7 +44,7 @@ class SQLite:
         if self._journal not in (None, *_JOURNALS):
             raise ConfigError(f"database: journal must be {' or '.join(_JOURNALS)}")
         self.engine = create_engine(
-            url.difference_update_query(["journal"]),
+            url.difference_update_query(["journal", "pool_size"]),
             poolclass=QueuePool,
             max_overflow=-1,
             hide_parameters=True,
@@ -96,6 +97,20 @@ class SQLite:
         self.engine.dispose()
         self._opened.clear()
 
+    def let_go(self) -> None:
+        try:
+            self._check_in_place()
+        except OutboxGoneError:
+            self.close_if_replaced(time.monotonic())
+            raise
+        self._close_connections()
+
+    def after_fork(self) -> None:
+        self._writing = threading.Lock()
+        # Some are open only after a fork that gave no warning. Until its copies are closed, the child
+        # would take no locks of its own. Closing them releases none of the parent's.
+        self._close_connections()
+
     def close_if_replaced(self, deadline: float) -> None:
         """Let go of files that have been deleted or replaced, and leave nothing of theirs to the new ones."""
         if not (changed := self._changed()):
@@ -121,6 +136,11 @@ class SQLite:
             return False
         self._checkpoint(force=True)
         return True
+
+    def _close_connections(self) -> None:
+        """The last connection to close removes the log, so only the database itself is expected to stay."""
+        self.engine.dispose()
+        self._opened = {path: file for path, file in self._opened.items() if path == self._path}
 
     def _changed(self) -> list[str]:
         """The paths that no longer lead to the files that are open."""
