@@ -73,3 +73,18 @@ def test_an_outbox_opens_inside_a_revision(alembic, folder, url, engine, open_ou
 
     assert {"orders", "afterwards"} <= set(inspect(engine).get_table_names())
     assert [delivery.event for delivery in open_outbox(url).deliveries()] == ["migrated"]
+
+
+def test_autogenerate_leaves_the_outbox_alone_unasked(alembic, url, engine, open_outbox):
+    open_outbox(url).emit("kept")
+    with engine.begin() as connection:
+        for name in ("leftovers", "spared"):
+            connection.exec_driver_sql(f"CREATE TABLE {name} (id INTEGER)")
+    ours = {name for name in inspect(engine).get_table_names() if name.startswith("webhookd_")}
+    alembic("revision", "--autogenerate")
+    alembic("upgrade", "head")
+
+    theirs = {"alembic_version", "orders", "spared", "webhookd_notes"}
+    assert set(inspect(engine).get_table_names()) == ours | theirs
+    assert [delivery.event for delivery in open_outbox(url).deliveries()] == ["kept"]
+    assert "No new upgrade operations" in alembic("check")
