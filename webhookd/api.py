@@ -32,6 +32,7 @@ from webhookd.outbox.database.addresses import address_of
 from webhookd.outbox.queue.enqueue import as_column
 
 if TYPE_CHECKING:
+    from httpx import AsyncBaseTransport
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
 
 Duration = str | float | timedelta  # such as "24h", or a number of seconds
@@ -99,11 +100,14 @@ class Outbox:
         encryption_key: Secret | None = None,
         tenants: Mapping[str, Any] | None = None,
         public_url: str | None = None,
+        transport: "AsyncBaseTransport | None" = None,
     ) -> None:
         """Open an outbox with no config file. `tenants` and each endpoint take the same keys as there.
 
         `database` is a URL, a path, a SQLAlchemy engine, connection or session, or Django's connection.
+        `transport` is an httpx transport that gets every attempt, in place of the network.
         """
+        _check_transport(transport)
         # Django's test database, which may be in memory, is not opened any more than the real one is.
         address = "unused.db" if djangotests.running() else address_of(_decoded(revealed(database)))
         config = GivenConfig(
@@ -111,13 +115,16 @@ class Outbox:
         )
         if problem := Cipher(config.current.settings).problem:
             raise ConfigError(problem)
-        self._open(Instance(config, Clock()), database)
+        self._open(Instance(config, Clock()), transport, database)
 
     @classmethod
-    def from_config(cls, path: str | os.PathLike[str] | None = None) -> Self:
+    def from_config(
+        cls, path: str | os.PathLike[str] | None = None, *, transport: "AsyncBaseTransport | None" = None
+    ) -> Self:
         """Open the outbox, creating or upgrading its tables. With no path, look where the commands do."""
+        _check_transport(transport)
         outbox = cls.__new__(cls)
-        outbox._open(Instance.open(find_config(None if path is None else Path(path))))
+        outbox._open(Instance.open(find_config(None if path is None else Path(path))), transport)
         return outbox
 
     def emit(
@@ -232,7 +239,8 @@ class Outbox:
     def _instance(self) -> Instance:
         return djangotests.stand_in(self._real).instance(self._real) if djangotests.running() else self._real
 
-    def _open(self, instance: Instance, given: Any = None) -> None:
+    def _open(self, instance: Instance, transport: "AsyncBaseTransport | None", given: Any = None) -> None:
+        instance.transport = transport
         self._real = instance
         try:
             callers.prepare(self._instance.database, None if djangotests.running() else given)
@@ -299,3 +307,11 @@ def _fields(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _decoded(address: Any) -> Any:
     return os.fsdecode(address) if isinstance(address, bytes) else address
+
+
+def _check_transport(transport: object) -> None:
+    if transport is not None and not hasattr(type(transport), "handle_async_request"):
+        raise TypeError(
+            "transport must be an httpx.AsyncBaseTransport, such as httpx.MockTransport(handler) or "
+            f"httpx.AsyncHTTPTransport(), not {type(transport).__name__}"
+        )

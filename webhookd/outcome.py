@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import msgspec
 
+MOST_READ = 64 * 1024  # of an answer's head, and again of its body
+
 
 class Result(StrEnum):
     """The values are stored in the attempt log and shown to users."""
@@ -17,12 +19,22 @@ class Result(StrEnum):
     UNKNOWN = "unknown"  # the worker was lost while it held the lease
 
 
+class Gap(StrEnum):
+    """Why an answer's body is not all that the receiver said. The values follow "the answer"."""
+
+    CUT = "was cut short"
+    LONG = "is longer than 64 KiB"
+    PACKED = "is compressed in a way that webhookd cannot read"
+
+
 class Answer(msgspec.Struct, frozen=True):
-    """An HTTP response. Header names are lower case, and the body is its first 64 KiB."""
+    """An HTTP response. Header names are lower case, and the body is its first 64 KiB, decompressed."""
 
     status: int
     headers: dict[str, str]
     body: bytes
+    gap: Gap | None = None
+    repeated: bool = False  # the request was sent twice to get it
 
 
 class Outcome(msgspec.Struct, frozen=True):

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from tests.formats.services import DESTINATIONS, entry_for
 from tests.support.events import NOW, json_values
 from webhookd.formats.answers import read_answer
-from webhookd.outcome import Answer
+from webhookd.outcome import Answer, Outcome, Result
 
 
-def read(out, status, body=b"", headers=None, *, uncertain=False, last_status=None):
+def read(out, status, body=b"", headers=None, *, uncertain=False, last_status=None, **known):
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
     answer = Answer(status, headers or {}, body)
-    return read_answer(out, answer, now=NOW, uncertain=uncertain, last_status=last_status)
+    return read_answer(out, answer, now=NOW, uncertain=uncertain, last_status=last_status, **known)
 
 
 @pytest.mark.parametrize(
@@ -32,8 +32,22 @@ def test_the_result_table(endpoint, result, statuses):
     assert {status: read(out, status).result for status in statuses} == dict.fromkeys(statuses, result)
 
 
-def test_409_is_a_success_after_an_attempt_whose_result_is_unknown(endpoint):
-    assert read(endpoint(), 409, uncertain=True).result == "delivered"
+@pytest.mark.parametrize("before", [{"uncertain": True}, {"uncertain": True, "last_status": 502}])
+@pytest.mark.parametrize(
+    ("keys", "result"),
+    [
+        ({}, "rejected"),
+        ({"retry": {"final_statuses": [409]}}, "rejected"),
+        ({"retry": {"statuses": [409]}}, "error"),
+        ({"success_when": "json.ok"}, "rejected"),
+        ({"success_when": "status in [200, 409]"}, "delivered"),
+    ],
+)
+def test_409_after_an_unknown_attempt_is_delivered_only_if_the_entry_says_so(endpoint, before, keys, result):
+    outcome = read(endpoint(**keys), 409, **before)
+    assert outcome.result == result
+    assert ("may have it" in outcome.detail) is (result == "rejected")
+    assert "may have it" not in read(endpoint(**keys), 409).detail
 
 
 def test_the_entrys_own_lists_have_the_last_word(endpoint):
@@ -120,9 +134,6 @@ def test_each_services_answers_are_read_rightly(endpoint, name, status, body, he
         (202, {"status": "accepted", "route": "review", "event": "e", "delivery_id": "d"}),
         (200, {"status": "delivered", "route": "review", "target": "log", "delivery_id": "d"}),
         (202, {"status": "coalesced", "route": "review", "event": "e", "delivery_id": "d"}),
-        (200, {"status": "ignored", "event": "e"}),
-        (200, {"status": "ignored", "reason": "filter", "route": "review"}),
-        (200, {"status": "duplicate", "delivery_id": "d"}),
     ],
 )
 def test_a_gateways_answer_is_shown_as_what_it_is(endpoint, status, body):
@@ -131,10 +142,43 @@ def test_a_gateways_answer_is_shown_as_what_it_is(endpoint, status, body):
     assert outcome.detail.startswith(body["status"])
 
 
+DUPLICATE = {"status": "duplicate", "delivery_id": "d"}
+COMMON = [
+    {"status": "ignored", "event": "e"},
+    {"status": "ignored", "reason": "filter", "route": "review"},
+    DUPLICATE,
+]
+
+
+@pytest.mark.parametrize("body", COMMON)
+@pytest.mark.parametrize("last_status", [None, 502])
+def test_ignored_or_duplicate_from_an_ordinary_receiver_is_a_plain_success(endpoint, body, last_status):
+    assert read(endpoint(), 200, body, last_status=last_status) == Outcome(Result.DELIVERED, 200)
+
+
+@pytest.mark.parametrize("body", COMMON)
+def test_ignored_or_duplicate_from_a_known_gateway_is_shown_as_what_it_is(endpoint, body):
+    for outcome in read(endpoint(), 200, body, gateway=True), read(endpoint(**entry_for("wake")), 200, body):
+        assert (outcome.result, outcome.gateway) == ("delivered", True)
+        assert outcome.detail.startswith(body["status"])
+
+
 def test_a_gateways_duplicate_after_its_502_delivered_nothing(endpoint):
-    outcome = read(endpoint(), 200, {"status": "duplicate", "delivery_id": "d"}, last_status=502)
+    first = read(endpoint(), 502, {"status": "error", "error": "Delivery failed", "delivery_id": "d"})
+    outcome = read(endpoint(), 200, DUPLICATE, last_status=502, gateway=first.gateway)
+    assert (first.result, outcome.result) == ("unavailable", "rejected")
+    assert "nothing was delivered" in outcome.detail and "replay --new-id" in outcome.detail
+
+
+def test_a_gateways_duplicate_after_a_502_that_may_be_a_proxys_claims_nothing(endpoint):
+    outcome = read(endpoint(), 200, DUPLICATE, last_status=502, uncertain=True, gateway=True)
     assert outcome.result == "rejected"
-    assert "replay --new-id" in outcome.detail
+    assert "may have it" in outcome.detail and "nothing was delivered" not in outcome.detail
+
+
+def test_an_ordinary_receivers_502_is_not_a_gateways(endpoint):
+    outcome = read(endpoint(), 502, {"status": "error", "error": "no upstream", "delivery_id": "d"})
+    assert (outcome.gateway, outcome.uncertain) == (False, True)
 
 
 @pytest.mark.parametrize("body", [{"status": "ok"}, {"status": "accepted"}, ["status"], b'"status'])

@@ -77,7 +77,10 @@ def judged(endpoint, status, body=b""):
 
 
 def test_an_answer_like_a_hermes_gateways_is_only_its_status():
-    endpoint, body = tenants_endpoint(), b'{"status": "duplicate", "delivery_id": "d"}'
+    endpoint, body = (
+        tenants_endpoint(),
+        b'{"status": "delivered", "route": "r", "target": "log", "delivery_id": "d"}',
+    )
     assert judged(replace(endpoint, tenant=None), 200, body).gateway
     assert judged(endpoint, 200, body) == judged(endpoint, 200)
 

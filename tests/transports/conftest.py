@@ -14,13 +14,13 @@ from webhookd.transports.client import Client
 class Caller:
     """One Client on one event loop, called from a plain test."""
 
-    def __init__(self, runner):
+    def __init__(self, runner, transport=None):
         self.run = runner.run
-        self.client = Client()
+        self.client = Client(transport)
 
-    def attempt(self, endpoint, *, body=b"{}", url=None, method="POST", now=0):
+    def attempt(self, endpoint, *, body=b"{}", url=None, method="POST", now=0, **history):
         request = Request(url or endpoint.url, [("Content-Length", str(len(body)))], body, method)
-        return self.client.attempt(endpoint, request, now=now)
+        return self.client.attempt(endpoint, request, now=now, **history)
 
     def post(self, endpoint, *, body=b"{}", **keys):
         """`endpoint` is an Endpoint, or a URL to make one of with these keys."""

@@ -5,7 +5,7 @@ from ipaddress import ip_network
 import pytest
 
 from webhookd.config.model import Tenants
-from webhookd.transports.guard import is_allowed, url_problem
+from webhookd.transports.address_rule import is_allowed, url_problem
 
 # Each block that IANA's special-purpose registries do not call globally reachable, and multicast.
 SPECIAL = """

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 from tests.support.receiver import HANG, Reply
 from webhookd.config import Endpoint, Tls
-from webhookd.transports import pool
+from webhookd.transports import network
 
 
 def ports(receiver):
@@ -88,20 +88,22 @@ def test_a_large_body_arrives_whole_and_is_not_copied(caller, server_tls, ca_fil
 
 
 def test_idle_connections_are_limited_in_number_and_in_age(caller, make_receiver, monkeypatch):
-    monkeypatch.setattr(pool, "_MOST_IDLE", 2)
+    monkeypatch.setattr(network, "_MOST_IDLE", 2)
     first, second, third = receivers = [make_receiver() for _ in range(3)]
     for receiver in (first, second, third, third, second, first):
         caller.post(receiver.url)
     assert [len(set(ports(receiver))) for receiver in receivers] == [2, 1, 1]
 
     with monkeypatch.context() as later:
-        later.setattr(pool, "_IDLE_SECONDS", 0)
+        later.setattr(network, "_IDLE_SECONDS", 0)
         caller.client.close_stale()
     caller.post(second.url)
     assert len(set(ports(second))) == 2
 
 
-@pytest.mark.parametrize(("name", "untried"), [("httpx", "1.0.dev3"), ("uvicorn", "1.0")])
+@pytest.mark.parametrize(
+    ("name", "untried"), [("httpx", "1.0.dev3"), ("httpcore", "1.1"), ("uvicorn", "1.0")]
+)
 def test_libraries_whose_insides_we_use_have_an_upper_bound(name, untried):
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     [needed] = [each for each in map(Requirement, project["dependencies"]) if each.name == name]

@@ -1,4 +1,7 @@
 import asyncio
+import gzip
+import itertools
+from base64 import b64encode
 
 import pytest
 
@@ -52,6 +55,75 @@ def test_a_receiver_that_refuses_every_token_gets_two_requests_an_attempt(caller
     assert answer.body == b"[redacted] [redacted]"
 
 
+@pytest.fixture
+def numbering(make_receiver):
+    """A token server whose tokens are t1, t2 and so on, and have the lifetime that is given, if any."""
+
+    def numbering(**more):
+        numbers = itertools.count(1)
+        return make_receiver(lambda request: Reply(200, {"access_token": f"t{next(numbers)}", **more}))
+
+    return numbering
+
+
+@pytest.mark.parametrize(("status", "life"), [(401, {"expires_in": 86400}), (401, {}), (403, {})])
+def test_a_day_of_refusals_costs_few_tokens_and_a_mended_client_gets_through(
+    caller, make_receiver, numbering, status, life
+):
+    server, receiver = numbering(**life), make_receiver(status)
+    endpoint = entry(receiver, server.url)
+    for now in range(0, 86400, 300):
+        assert results(caller, endpoint, now=now) == ["error"]
+    assert 24 <= len(server.requests) <= 60
+
+    refused = {request.headers["authorization"] for request in receiver.requests}
+    receiver.default = lambda request: status if request.headers["authorization"] in refused else 200
+    assert results(caller, endpoint, now=86400 + 3600) == ["delivered"]
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_token_with_no_lifetime_is_renewed_each_time_it_stops_working(
+    caller, make_receiver, numbering, status
+):
+    server, receiver = numbering(), make_receiver()
+    endpoint = entry(receiver, server.url)
+    for now in (1, 2, 3, 4):
+        good = f"Bearer t{now}"
+        receiver.default = lambda request, good=good: (
+            200 if request.headers["authorization"] == good else status
+        )
+        assert (results(caller, endpoint, 8, now), len(server.requests)) == (["delivered"] * 8, now)
+
+
+def test_a_403_does_not_renew_a_token_that_is_known_to_be_good(caller, make_receiver, numbering):
+    server, receiver = numbering(expires_in=3600), make_receiver(403)
+    assert results(caller, entry(receiver, server.url)) == ["error"]
+    assert (len(server.requests), len(receiver.requests)) == (1, 1)
+
+
+@pytest.mark.parametrize("secret", [SECRET, "abc+def/ghi=", "пароль"])
+@pytest.mark.parametrize("refusal", [401, 400, Reply(200, {"error": "invalid_client"})])
+def test_a_server_that_wants_basic_unencoded_works_and_is_remembered(
+    caller, receiver, make_receiver, secret, refusal
+):
+    wanted = "Basic " + b64encode(f"{CLIENT_ID}:{secret}".encode()).decode()
+    granted = Reply(200, {"access_token": "abc", "expires_in": 10})
+    server = make_receiver(
+        lambda request: granted if request.headers.get("authorization") == wanted else refusal
+    )
+    endpoint = entry(receiver, server.url, secret)
+    assert results(caller, endpoint) == ["delivered"]
+    before = len(server.requests)
+    assert (results(caller, endpoint, now=10), len(server.requests)) == (["delivered"], before + 1)
+
+
+def test_a_compressed_token_is_read(caller, receiver, make_receiver):
+    body = gzip.compress(b'{"access_token": "abc"}')
+    server = make_receiver(Reply(200, body, {"Content-Encoding": "gzip"}))
+    assert results(caller, entry(receiver, server.url)) == ["delivered"]
+    assert receiver.requests[0].headers["authorization"] == "Bearer abc"
+
+
 @pytest.mark.usefixtures("tokens")
 def test_a_server_that_takes_the_secret_only_in_the_form_is_remembered(caller, make_receiver):
     with token_server("client_secret_post", expires_in=10) as tokens:
@@ -98,8 +170,10 @@ def test_a_token_server_in_trouble_is_named_and_means_down(caller, receiver, mak
     assert receiver.requests == []
 
 
-@pytest.mark.parametrize(("expires_in", "fetches"), [("3600", 2), (3600.5, 2), (None, 1), (0, 1)])
-def test_a_lifetime_may_be_quoted_or_left_out(caller, receiver, make_receiver, expires_in, fetches):
+@pytest.mark.parametrize(("expires_in", "fetches"), [("9000", 1), (3600.5, 2), (None, 2), (0, 2)])
+def test_a_lifetime_may_be_quoted_and_is_an_hour_if_left_out(
+    caller, receiver, make_receiver, expires_in, fetches
+):
     server = make_receiver(Reply(200, {"access_token": "abc", "expires_in": expires_in}))
     endpoint = entry(receiver, server.url)
     assert [results(caller, endpoint, now=now) for now in (0, 100, 4000)] == [["delivered"]] * 3

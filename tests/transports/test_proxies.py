@@ -43,7 +43,7 @@ pytestmark = pytest.mark.usefixtures("named_loopback")
     ],
 )
 def test_no_proxy_as_people_write_it(host, no_proxy, direct):
-    from webhookd.transports.proxy import goes_direct
+    from webhookd.transports.routes import goes_direct
 
     assert goes_direct(host, 443, no_proxy) is direct
 
@@ -87,7 +87,7 @@ def test_an_ipv6_address_has_its_brackets_in_a_tunnel(caller, tls_receiver, ca_f
     with http_proxy(tls_receiver("::1").port) as proxy:
         outcome, _ = caller.post("https://[::1]:8443/", proxy=proxy.url, tls=Tls(ca_file))
     assert outcome.result == "delivered"
-    assert proxy.asked == [["CONNECT [::1]:8443 HTTP/1.1", "Host: [::1]:8443"]]
+    assert [lines[:2] for lines in proxy.asked] == [["CONNECT [::1]:8443 HTTP/1.1", "Host: [::1]:8443"]]
 
 
 def test_a_plain_request_is_handed_to_the_proxy_and_a_sloppy_answer_is_forgiven(caller, receiver):

@@ -3,11 +3,10 @@ import socket
 from tests.support.ports import free_port
 from tests.transports.proxies import http_proxy
 from webhookd.config import Endpoint, OAuth2, Tls
-from webhookd.transports.reach import check_connection
 
 
 def check(caller, url, **keys):
-    return caller.run(check_connection(Endpoint("out", url, **keys)))
+    return caller.run(caller.client.check(Endpoint("out", url, **keys)))
 
 
 def test_a_receiver_is_reached_and_gets_no_request(caller, tls_receiver, ca_file):

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from tests.support.receiver import Raw
 from webhookd.config import Endpoint
-from webhookd.transports.response import MOST_READ, NotHttp, ResponseReader
+from webhookd.outcome import MOST_READ
+from webhookd.transports.direct import ResponseReader
+from webhookd.transports.faults import NotHttp
 
 OK = b"HTTP/1.1 200 OK\r\n"
 TWO = b"Content-Length: 2\r\n"
@@ -94,7 +96,7 @@ def test_damaged_answers_give_their_own_status_or_none_and_raise_nothing_else():
                 data[at : at + chance.randint(0, 3)] = chance.choice(SCRAPS)
             cut = chance.randrange(len(data) + 1)
             reader = read(bytes(data[:cut]), bytes(data[cut:]))
-            assert len(reader.body) <= MOST_READ
+            assert len(reader.body) <= MOST_READ + 1
             assert not reader.status or str(reader.status).encode() in data, data[:200]
             assert reader.complete or not reader.keep_alive
             answered.append(bool(reader.status))

@@ -1,8 +1,17 @@
 """TLS and proxies, through a real worker."""
 
+import ssl
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.support.servers import tinyproxy
+from webhookd.config import Tls
 
 NAME = "receiver.test"
 
@@ -116,3 +125,45 @@ def test_the_usual_variables_choose_the_proxy(
         monkeypatch.setenv("NO_PROXY", no_proxy)
         assert first_attempt(rig, url=f"http://{host}:{receiver.port}/hook").result == "delivered"
     assert ("via" in receiver.requests[0].headers) is proxied
+
+
+def bare_certificate(name, key, signing_key, issuer, extension):
+    """With one extension and none of the others that RFC 5280 asks for, as `openssl req -x509` makes a CA."""
+    subject, issuer = (x509.Name.from_rfc4514_string(f"CN={each}") for each in (name, issuer))
+    now = datetime.now(UTC)
+    builder = x509.CertificateBuilder(
+        issuer, subject, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=1)
+    )
+    return (
+        builder.add_extension(extension, critical=False)
+        .sign(signing_key, SHA256())
+        .public_bytes(Encoding.PEM)
+    )
+
+
+@pytest.mark.parametrize("named_by", ["tls.ca_file", "SSL_CERT_FILE"])
+@pytest.mark.parametrize("issuer", ["ca", "a root that is not in the file"])
+def test_a_private_ca_that_curl_trusts_is_trusted_on_every_python(
+    caller, make_receiver, tmp_path, monkeypatch, named_by, issuer
+):
+    create = ssl.create_default_context
+
+    def as_on_python_3_13(*arguments, **keys):
+        context = create(*arguments, **keys)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_on_python_3_13)
+    root_key, ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
+    ca, pair = tmp_path / "ca.pem", tmp_path / "server.pem"
+    signer = ca_key if issuer == "ca" else root_key
+    ca.write_bytes(bare_certificate("ca", ca_key, signer, issuer, x509.BasicConstraints(True, None)))
+    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    pair.write_bytes(bare_certificate("server", key, ca_key, "ca", names) + private)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pair)
+
+    keys = {"tls": Tls(ca)} if named_by == "tls.ca_file" else {"network": {named_by: str(ca)}}
+    outcome, _ = caller.post(make_receiver(tls=tls).url, **keys)
+    assert (outcome.result, outcome.detail) == ("delivered", "")

@@ -14,8 +14,7 @@ from tests.support.servers import tinyproxy
 from tests.transports.proxies import http_proxy, socks_proxy
 from webhookd.config import Endpoint
 from webhookd.transports import faults
-from webhookd.transports.guard import is_address
-from webhookd.transports.reach import check_connection
+from webhookd.transports.address_rule import is_address
 
 NAME = "hooks.acme.test"
 ALLOWED, PRIVATE = "127.0.0.1", "127.0.0.2"
@@ -66,7 +65,7 @@ def test_a_private_address_is_never_dialled_however_it_is_written(caller, dns, p
         outcome, _ = caller.post(tenants(f"http://{where}/"))
         assert outcome.result == "down"
         assert outcome.detail == f"cannot connect to {where}: it has no public address"
-        assert caller.run(check_connection(tenants(f"http://{where}/"))) == (False, outcome.detail)
+        assert caller.run(caller.client.check(tenants(f"http://{where}/"))) == (False, outcome.detail)
 
 
 def test_a_private_name_cannot_be_told_from_one_that_does_not_exist(caller, dns, private_port):

@@ -3,6 +3,7 @@
 import socket
 from urllib.parse import urlsplit
 
+import httpx
 import idna
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,8 +11,8 @@ from hypothesis import strategies as st
 from tests.support.events import event, request_for
 from webhookd.config.model import Endpoint, Tenants
 from webhookd.config.urls import show_url
-from webhookd.transports.guard import is_allowed, url_problem
-from webhookd.transports.target import target_of
+from webhookd.transports.address_rule import is_allowed, url_problem
+from webhookd.transports.routes import route_to
 
 URLS = [
     *(
@@ -54,12 +55,14 @@ def test_a_url_that_is_accepted_leads_to_the_host_that_it_shows(chance):
     for url in accepted:
         endpoint = Endpoint("ep", url, format="standard", tenant="acme", allow_networks=())
         request = request_for(endpoint, event())
-        target = target_of(request.url, endpoint)
-        route, parts = target.route, urlsplit(url)
+        sent = httpx.URL(request.url)
+        route, parts = route_to(sent, endpoint), urlsplit(url)
         host = parts.hostname if parts.hostname.isascii() else idna.encode(parts.hostname).decode()
         assert (route.host.lower(), route.port, bool(route.tls)) == (host, parts.port or 443, True), url
         assert urlsplit(show_url(url)).hostname == parts.hostname, url
         addresses = read_as_addresses(route.host) + read_as_addresses(route.host.rstrip("."))
         assert all(is_allowed(address, ()) for address in addresses), url
-        first, *headers = target.head("POST", request.headers).decode("ascii").rstrip().split("\r\n")
+        lines = [f"POST {sent.raw_path.decode()} HTTP/1.1", f"Host: {sent.netloc.decode()}"]
+        head = "\r\n".join([*lines, *map(": ".join, request.headers)])
+        first, *headers = head.encode().decode("ascii").split("\r\n")
         assert (len(first.split()), first[:6], len(headers)) == (3, "POST /", len(request.headers) + 1), url

@@ -7,8 +7,8 @@ import pytest
 from tests.support.programs import ROOT
 from tests.support.receiver import Reply
 from tests.web.served import FOR_TENANTS, GUARDED, INGEST_SECRET, TOKEN, entry, routes
-from webhookd.transports import guard
-from webhookd.transports.guard import url_problem
+from webhookd.transports import address_rule
+from webhookd.transports.address_rule import url_problem
 
 SECRET = "signing-5b1e9a7c3d204f68"
 
@@ -155,7 +155,7 @@ def test_schemathesis_finds_no_server_error_and_no_departure_from_the_spec(
     client = serve(entry(receiver.url), database=postgres_url, **FOR_TENANTS)
     # Schemathesis makes up URLs, and the worker and the test route would send to them.
     monkeypatch.setattr(
-        guard,
+        address_rule,
         "url_problem",
         lambda url, allowed: url_problem(url, allowed) or (url != receiver.url and "is not ours"),
     )

@@ -58,13 +58,15 @@ def test_what_follows_each_status(rig, make_receiver, status, state):
     assert len(receiver.requests) == 1
 
 
-def test_a_409_after_an_unknown_result_counts_as_delivered(each_rig, receiver):
+def test_a_409_after_an_unknown_result_fails_and_says_that_the_receiver_may_have_it(each_rig, receiver):
     receiver.script(RESET, 409)
     each_rig.configure({"url": receiver.url, "retry": {"first_delay": 0.01}})
     each_rig.emit()
     each_rig.drain()
 
-    assert [attempt.result for attempt in each_rig.attempts()] == ["error", "delivered"]
+    assert [attempt.result for attempt in each_rig.attempts()] == ["error", "rejected"]
+    assert each_rig.states() == ["failed"]
+    assert "may have it" in each_rig.deliveries()[0].detail
 
 
 def test_max_attempts_ends_in_a_visible_failure(each_rig, make_receiver):

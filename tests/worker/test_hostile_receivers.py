@@ -132,7 +132,7 @@ def test_a_handshake_that_fails_means_down_not_unknown(rig, skip_time, greeting,
 @pytest.fixture
 def slow_network(monkeypatch):
     """However late the sender sees a close, it may have crossed the request."""
-    monkeypatch.setattr("webhookd.transports.pool._CROSSING", 60)
+    monkeypatch.setattr("webhookd.transports.network._CROSSING", 60)
 
 
 def test_connections_are_kept_and_one_closed_as_the_post_leaves_is_no_failure(rig, receiver, slow_network):

@@ -46,7 +46,9 @@ def test_a_409_for_a_delivery_that_the_lost_worker_never_sent_is_a_failure(each_
     assert [place for place, state in enumerate(each_rig.states()) if state != "delivered"] == [3, 7]
 
 
-def test_a_409_for_each_delivery_that_the_lost_worker_did_send_is_a_success(each_rig, receiver):
+def test_a_409_for_each_delivery_that_the_lost_worker_did_send_fails_and_says_that_it_may_have_arrived(
+    each_rig, receiver
+):
     seen = []
 
     def first_time_at_five(request):
@@ -58,7 +60,10 @@ def test_a_409_for_each_delivery_that_the_lost_worker_did_send_is_a_success(each
     receiver.default = lambda request: 409 if seen.count(seen[-1]) > 1 or seen[-1] == 9 else 200
     run_until_drained(each_rig, receiver, first_time_at_five)
 
-    assert [place for place, state in enumerate(each_rig.states()) if state != "delivered"] == [9]
+    repeated = {n for n in seen if seen.count(n) > 1}
+    failed = {n: each.detail for n, each in enumerate(each_rig.deliveries()) if each.state != "delivered"}
+    assert 5 in repeated and set(failed) == repeated | {9}
+    assert all("may have it" in failed[n] for n in repeated)
     assert list(dict.fromkeys(numbers(receiver.requests))) == list(range(12))
 
 

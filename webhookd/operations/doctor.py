@@ -15,7 +15,7 @@ from webhookd.instance import Instance
 from webhookd.operations.status import status
 from webhookd.operations.tenants import key_problem
 from webhookd.redaction import Redactor
-from webhookd.transports.reach import check_connection
+from webhookd.transports.client import Client
 
 _CONNECTIONS_AT_ONCE = 32
 
@@ -33,11 +33,12 @@ async def connections(config: Config) -> list[Finding]:
 
     async def one(endpoint: Endpoint) -> Finding:
         async with slots:
-            works, words = await check_connection(endpoint)
+            works, words = await client.check(endpoint)
         message = about(endpoint.name) + redactor.text(words)
         return Finding("error" if works is False else "ok", message, "down", endpoint.name)
 
-    return await asyncio.gather(*(one(each) for each in config.endpoints.values() if each.hold is None))
+    async with Client() as client:
+        return await asyncio.gather(*(one(each) for each in config.endpoints.values() if each.hold is None))
 
 
 def _config(config: Config) -> Iterator[Finding]:

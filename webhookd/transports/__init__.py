@@ -1,1 +1,1 @@
-"""Making one attempt: connections, proxies, TLS and tokens."""
+"""Making one attempt: an httpx request, and the transports that carry it."""

@@ -9,18 +9,19 @@ import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from time import monotonic
-from weakref import WeakKeyDictionary
 
+import httpx
 import msgspec
 
 from webhookd.clock import span
 from webhookd.config import Endpoint
-from webhookd.formats.request import Request
-from webhookd.outcome import Outcome, Result
+from webhookd.transports.faults import lack_of_files, shortage, shortage_behind
+
+# Many of Apprise's URLs are none to httpx, so a request has this one, and its own in the extension `url`.
+URL = httpx.URL("apprise://service/")
 
 _URL = re.compile(r"\S+://\S*")  # Apprise's warnings quote URLs, and in those even a path is a secret
 
-_running: WeakKeyDictionary[Endpoint, threading.Semaphore] = WeakKeyDictionary()
 _this_thread = threading.local()
 
 
@@ -32,37 +33,52 @@ class _Trouble:
     cause: BaseException | None = None
 
 
-async def notify(endpoint: Endpoint, request: Request, deadline: float) -> Outcome:
-    # A thread cannot be stopped, so a service that answers drop by drop must not collect them without end.
-    threads = _running.setdefault(endpoint, threading.Semaphore(2 * endpoint.concurrency))
-    if not threads.acquire(blocking=False):
-        return Outcome(Result.DOWN, detail="Apprise is still busy with earlier attempts that timed out")
-    result: Future[Outcome] = Future()
-    result.set_running_or_notify_cancel()
+class AppriseTransport(httpx.AsyncBaseTransport):
+    """Sends for one endpoint. Its errors are whole sentences, since Apprise gives words and no status."""
 
-    def run() -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
+        # A thread cannot be stopped, so a service that answers drop by drop must not collect ever more.
+        self._threads = threading.Semaphore(2 * endpoint.concurrency)
+        self._timed_out = f"timed out: Apprise did not finish within {span(endpoint.timeout)}"
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if not self._threads.acquire(blocking=False):
+            raise httpx.PoolTimeout("Apprise is still busy with earlier attempts that timed out")
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()
         try:
-            result.set_result(_notify(request, deadline) or _timed_out(endpoint))
+            # An executor's thread would keep the process from exiting.
+            threading.Thread(
+                target=self._run, args=(request, done), name="webhookd-apprise", daemon=True
+            ).start()
+        except RuntimeError as error:
+            self._threads.release()
+            raise httpx.ConnectError("no thread") from shortage(str(error))
+        try:
+            await asyncio.wait_for(asyncio.wrap_future(done), request.extensions["deadline"] - monotonic())
+        except TimeoutError:
+            raise httpx.ReadTimeout(self._timed_out) from None
+        return httpx.Response(204)
+
+    def _run(self, request: httpx.Request, done: Future[None]) -> None:
+        try:
+            _notify(request.extensions["url"], request.content, request.extensions["deadline"])
+            done.set_result(None)
+        except (httpx.TransportError, TimeoutError) as error:
+            done.set_exception(error)
         except Exception as error:
-            result.set_result(Outcome(Result.ERROR, detail=f"Apprise failed: {type(error).__name__}"))
+            kind = httpx.ConnectError if shortage_behind(error) else httpx.TransportError
+            failure = kind(f"Apprise failed: {type(error).__name__}")
+            failure.__cause__ = error
+            done.set_exception(failure)
         finally:
-            threads.release()
-
-    # An executor's thread would keep the process from exiting.
-    threading.Thread(target=run, name="webhookd-apprise", daemon=True).start()
-    try:
-        return await asyncio.wait_for(asyncio.wrap_future(result), deadline - monotonic())
-    except TimeoutError:
-        return _timed_out(endpoint)
+            self._threads.release()
 
 
-def _timed_out(endpoint: Endpoint) -> Outcome:
-    detail = f"timed out: Apprise did not finish within {span(endpoint.timeout)}"
-    return Outcome(Result.ERROR, detail=detail, uncertain=True)
-
-
-def _notify(request: Request, deadline: float) -> Outcome | None:
-    """None if the time ran out."""
+def _notify(url: str, body: bytes, deadline: float) -> None:
+    # Apprise loads its services once, and leaves out for good any whose file it could not open.
+    if lacking := lack_of_files():
+        raise httpx.ConnectError("no files") from lacking
     import apprise  # it is optional, and slow to load
 
     _this_thread.trouble = _Trouble()
@@ -71,29 +87,30 @@ def _notify(request: Request, deadline: float) -> Outcome | None:
     logger.setLevel(logging.DEBUG)
     # With no time limit of its own, Apprise stays on this thread.
     sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
-    if not sender.add(request.url):
-        return Outcome(
-            Result.DOWN, detail="Apprise cannot use the url; see its manual for this service's form"
-        )
+    if not sender.add(url):
+        raise httpx.UnsupportedProtocol("Apprise cannot use the url; see its manual for this service's form")
     if (left := deadline - monotonic()) <= 0:
-        return None
+        raise TimeoutError
     for service in sender:
         service.socket_connect_timeout = service.socket_read_timeout = left
     trouble = _this_thread.trouble = _Trouble()  # what loading said is no cause of a failure
-    message = msgspec.json.decode(request.body)
-    if sender.notify(message["body"], message["title"], message["type"], apprise.NotifyFormat.TEXT):
-        return Outcome(Result.DELIVERED)
-    return _failure(trouble) if monotonic() < deadline else None
+    message = msgspec.json.decode(body)
+    if not sender.notify(message["body"], message["title"], message["type"], apprise.NotifyFormat.TEXT):
+        if monotonic() >= deadline:
+            raise TimeoutError
+        raise _failure(trouble) from trouble.cause
 
 
-def _failure(trouble: _Trouble) -> Outcome:
+def _failure(trouble: _Trouble) -> httpx.TransportError:
     cause = trouble.cause
     while cause and (inner := cause.__cause__ or cause.__context__):
         cause = inner
     words = [*dict.fromkeys(trouble.warnings), *([str(cause) or type(cause).__name__] if cause else [])]
     detail = _URL.sub("[URL]", " ".join(words))[:300] or "it gave no reason"
-    unreached = isinstance(cause, ConnectionRefusedError | socket.gaierror)
-    return Outcome(Result.DOWN if unreached else Result.ERROR, detail=f"Apprise could not send it: {detail}")
+    unreached = isinstance(cause, ConnectionRefusedError | socket.gaierror) or (
+        cause and shortage_behind(cause)
+    )
+    return (httpx.ConnectError if unreached else httpx.TransportError)(f"Apprise could not send it: {detail}")
 
 
 def _note(record: logging.LogRecord) -> bool:

@@ -72,9 +72,8 @@ def _same_server(old_url: str, new_url: str) -> bool:
 
 
 def _value(name: str, given: Any, allowed: Tenants) -> Any:
-    from webhookd.transports.guard import (
-        url_problem,  # It loads httpx, which a program that only emits can skip.
-    )
+    # It loads httpx, which a program that only emits can skip.
+    from webhookd.transports.address_rule import url_problem
 
     value = schema.read_field(name, given)
     if name == "url" and (problem := url_problem(value, allowed)):

@@ -1,7 +1,7 @@
 """The address rule: a tenant's requests go only to public addresses, and to the networks that are allowed.
 
-`dial.py` applies it to each address that it is about to connect to. `url_problem` only spares a tenant from
-saving a URL that could never work.
+`network.py` applies it to each address that it is about to connect to. `url_problem` only spares a tenant
+from saving a URL that could never work.
 """
 
 import re
