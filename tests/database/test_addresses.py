@@ -1,6 +1,7 @@
 """What an application may give as `database`."""
 
 import sqlite3
+import ssl
 from contextlib import closing
 
 import psycopg
@@ -8,6 +9,7 @@ import pydantic
 import pytest
 from django.db import transaction
 from sqlalchemy import NullPool, create_engine, make_url
+from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.orm import Session
 
 from tests.support.applications import django_on, django_settings
@@ -42,6 +44,24 @@ def test_djangos_options_are_followed_as_far_as_they_are_libpqs(open_outbox, pos
     assert len(open_outbox(f"{postgres_url}?schema=hooks").deliveries()) == 1
     with pytest.raises(OutboxError, match='role "no one" does not exist'):
         open_outbox(django_settings(postgres_url, assume_role="no one"))
+
+
+@pytest.mark.parametrize(
+    ("create", "driver", "arguments"),
+    [
+        (create_engine, "psycopg", {"sslmode": "require"}),
+        (create_engine, "psycopg2", {"sslmode": "require"}),
+        (create_async_engine, "asyncpg", {"ssl": "require"}),
+        (create_async_engine, "asyncpg", {"ssl": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}),
+    ],
+)
+def test_an_engine_that_insists_on_tls_is_not_followed_in_the_clear(
+    open_outbox, own_postgres, create, driver, arguments, monkeypatch
+):
+    monkeypatch.setattr("webhookd.outbox.database.engine.PATIENCE", 0)
+    engine = create(own_postgres.url.replace(":", f"+{driver}:", 1), connect_args=arguments)
+    with pytest.raises(OutboxError, match="SSL was required"):
+        open_outbox(engine)
 
 
 @pytest.mark.parametrize("commits", [True, False])

@@ -38,6 +38,18 @@ def test_the_primary_is_found_among_the_hosts_of_the_environment(cluster, open_o
     assert len(outbox.deliveries()) == 1
 
 
+def test_the_primary_is_found_among_hosts_that_the_url_does_not_show(
+    cluster, open_outbox, tmp_path, monkeypatch
+):
+    """A service file stands in for a name that has several addresses."""
+    ports = f"{cluster.standby.port},{cluster.primary.port}"
+    (tmp_path / "services").write_text(f"[shop]\nhost=127.0.0.1,127.0.0.1\nport={ports}\n")
+    monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+    outbox = open_outbox("postgresql://postgres@/postgres?service=shop")
+    outbox.emit("ping")
+    assert len(outbox.deliveries()) == 1
+
+
 def test_a_worker_warns_of_a_failover_that_lost_less_than_a_heartbeat(cluster, configure, project, receiver):
     with Outbox.from_config(configure(cluster.url)) as outbox:
         worker = project.start("run")

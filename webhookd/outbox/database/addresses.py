@@ -1,5 +1,6 @@
 """The `database` argument: from whatever an application has at hand to the text of the setting."""
 
+import inspect
 import os
 import re
 from collections.abc import Mapping
@@ -31,11 +32,12 @@ def address_of(given: Any) -> str:
         bind = given.get_bind() if hasattr(given, "get_bind") else given
     except exc.UnboundExecutionError:
         raise TypeError("`database` must be an engine, since this session has none or several") from None
-    url = getattr(getattr(bind, "engine", bind), "url", bind)
+    engine = getattr(bind, "engine", bind)
+    url = getattr(engine, "url", bind)
     if isinstance(url, URL):
         if url.get_backend_name() == "sqlite":
             return _of_sqlite(url.database or "", uri="uri" in url.query, mode=url.query.get("mode"))
-        return url.render_as_string(hide_password=False)
+        return url.update_query_dict(_tls_options(engine)).render_as_string(hide_password=False)
     if re.match(r"(postgres|sqlite)[\w+]*://", str(given)):  # another library's URL, such as pydantic's
         return str(given)
     kind = "None" if given is None else f"{type(given).__module__}.{type(given).__name__}"
@@ -43,6 +45,21 @@ def address_of(given: Any) -> str:
         "`database` must be a URL, the path of a SQLite file, a SQLAlchemy engine, connection or session, "
         f"or Django's connection or one entry of its DATABASES, not {kind.removeprefix('builtins.')}"
     )
+
+
+def _tls_options(engine: Any) -> dict[str, str]:
+    """Those of `connect_args`. Without them our own connections would work, but check less, or not encrypt.
+
+    SQLAlchemy keeps the arguments only inside the function with which its pool connects.
+    """
+    connect = getattr(getattr(engine, "pool", None), "_creator", None)
+    given = (
+        inspect.getclosurevars(connect).nonlocals.get("cparams", {}) if inspect.isfunction(connect) else {}
+    )
+    options = {key: str(value) for key, value in given.items() if key.startswith("ssl") and value}
+    if "ssl" in options and not isinstance(given["ssl"], str):
+        options["ssl"] = "require"  # libpq cannot be given the certificates of asyncpg's SSLContext.
+    return options
 
 
 def _of_sqlite(name: str, *, uri: bool, mode: object = None) -> str:

@@ -83,10 +83,10 @@ class _Caller:
     @contextmanager
     def guarded(self) -> Iterator[None]:
         connection = self.connection
+        shared, info = not _autocommits(connection), connection.info
         options = connection.get_execution_options()
         if theirs := {name: options[name] for name in _SET_ASIDE if options.get(name)}:
             connection.execution_options(**dict.fromkeys(theirs))
-        shared, info = not _autocommits(connection), connection.info
         try:
             yield
         except WebhookdError:
