@@ -226,7 +226,7 @@ def test_the_config_is_looked_for_in_order(project, monkeypatch):
     )
     assert find_config() == hermes
     assert project.write("webhookd.yaml", "") == find_config()
-    assert find_config(use_cwd=False) == hermes
+    assert find_config(for_hook=True) == hermes
     monkeypatch.setenv("WEBHOOKD_CONFIG", "named.yaml")
     assert project.write("named.yaml", "") == find_config()
     assert find_config(hermes) == hermes and find_config(profile="coder") == coder
@@ -318,3 +318,24 @@ def test_any_setting_gives_a_config_or_a_config_error(load, key, value):
         assert load(f"webhookd:\n  {key}: {value}").settings.database.startswith("sqlite:///")
     except ConfigError as error:
         assert str(error).startswith("webhookd.yaml")
+
+
+def test_the_hermes_home_is_where_hermes_puts_it(monkeypatch):
+    monkeypatch.setenv("HERMES_DATA_DIR_SUFFIX", "-beta")
+    monkeypatch.setenv("HERMES_HOME", "$HOME/elsewhere")
+    assert hermes_home() == Path.home() / "elsewhere"
+    monkeypatch.delenv("HERMES_HOME")
+    monkeypatch.delenv("LOCALAPPDATA", raising=False)
+    assert hermes_home() == Path.home() / ".hermes-beta"
+
+
+def test_commands_mean_the_profile_that_hermes_means(project, monkeypatch):
+    monkeypatch.chdir(project.path)
+    monkeypatch.setenv("HERMES_HOME", str(project.path / "hermes"))
+    default, coder = (project.write(f"hermes/{at}config.yaml", "") for at in ("", "profiles/coder/"))
+    project.write("hermes/active_profile", "coder\n")
+
+    assert find_config() == coder
+    assert find_config(profile="default") == find_config(for_hook=True) == default
+    project.write("hermes/active_profile", "deleted\n")
+    assert find_config() == default

@@ -107,8 +107,11 @@ class Home(Project):
 
     def turn(self, prompt="hello", *options, env=None):
         """One `hermes -z`, which must end as it would without webhookd."""
-        done = self._run([self.program, "-z", prompt, "-t", "terminal,clarify", *options], env)
+        done = self.one_shot(prompt, *options, env=env)
         assert (done.returncode, done.stdout.strip(), done.stderr) == (0, FINAL_TEXT, "")
+
+    def one_shot(self, prompt="hello", *options, env=None):
+        return self._run([self.program, "-z", prompt, "-t", "terminal,clarify", *options], env)
 
     def script(self, code, env=None):
         """Run Python in Hermes's environment, with its plugins loaded, and return what it prints."""
@@ -141,8 +144,8 @@ class Home(Project):
             "platform_toolsets": {"webhook": list(toolsets)},
         }
 
-    def start_gateway(self):
-        gateway = self.start_hermes("gateway", "run")
+    def start_gateway(self, *command):
+        gateway = self.start_hermes(*command or ("gateway", "run"))
         eventually(lambda: gateway.poll() is not None or listening(self.gateway_port), 90)
         assert gateway.poll() is None, gateway.output
         return gateway

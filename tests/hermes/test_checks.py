@@ -153,7 +153,7 @@ def test_install_covers_the_profile_that_hermes_was_told_to_use(home, make_home,
 
     assert receiver.wait_for(1, timeout=90)[0].json["profile"] == "work"
     assert found(home, "error") == found(work, "error") == found(work, "warning") == ""
-    assert "add --profile work" in found(home, "warning")
+    assert home.json("status", exits=None)["instance"] == "work"
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,12 @@ class ThrowawayServer(Server):
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=fast")
 
+    def require_password(self, password):
+        self._execute(f"ALTER ROLE postgres PASSWORD '{password}'")
+        self.stop()
+        (self._data / "pg_hba.conf").write_text("host all all 127.0.0.1/32 scram-sha-256\n")
+        self.start()
+
     def crash(self):
         """Quit with no checkpoint, so that the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")

@@ -34,8 +34,8 @@ class Environment:
         self.files = {path}  # a change to any of these changes what the config means
         self.unreadable_lines: list[int] = []
         self._values = dict(os.environ)
-        self._own = self._read_dotenv()
-        for name, value in self._own.items():
+        self.own = self._read_dotenv()  # what the .env itself sets
+        for name, value in self.own.items():
             self._hide_by_name(name, value)
         self.network = self._network()
 
@@ -107,10 +107,10 @@ class Environment:
     def _network(self) -> dict[str, str]:
         """As in curl, a proxy variable in lower case beats the one in upper case."""
         found = {}
-        for source in (os.environ, self._own):
+        for source in (os.environ, self.own):
             for name in (*_PROXY_VARIABLES, *map(str.lower, _PROXY_VARIABLES), *CA_VARIABLES):
                 if value := source.get(name, "").strip():
-                    is_relative_to_config = source is self._own and name in CA_VARIABLES
+                    is_relative_to_config = source is self.own and name in CA_VARIABLES
                     found[name.upper()] = str(self.locate(value)) if is_relative_to_config else value
                     self._hide_by_name(name, value)
         return found

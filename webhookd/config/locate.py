@@ -11,8 +11,11 @@ STANDALONE_NAME = "webhookd.yaml"
 HERMES_NAME = "config.yaml"
 
 
-def find_config(explicit: Path | None = None, profile: str | None = None, *, use_cwd: bool = True) -> Path:
-    """The absolute path of the config to use. Raises ConfigError if there is none."""
+def find_config(explicit: Path | None = None, profile: str | None = None, *, for_hook: bool = False) -> Path:
+    """The absolute path of the config to use. Raises ConfigError if there is none.
+
+    A shell hook runs in the agent's working folder, and Hermes has already put its profile in HERMES_HOME.
+    """
     if explicit is not None and profile is not None:
         raise ConfigError("give --config or --profile, not both")
     if explicit is not None:
@@ -21,8 +24,9 @@ def find_config(explicit: Path | None = None, profile: str | None = None, *, use
         return _existing(profile_home(profile) / HERMES_NAME, f' (Hermes profile "{profile}")')
     if named := os.environ.get("WEBHOOKD_CONFIG"):
         return _existing(Path(named), " (named by WEBHOOKD_CONFIG)")
-    places = [Path(STANDALONE_NAME)] if use_cwd else []
-    places.append(hermes_home() / HERMES_NAME)
+    places = (
+        [hermes_home() / HERMES_NAME] if for_hook else [Path(STANDALONE_NAME), active_home() / HERMES_NAME]
+    )
     for place in places:
         if os.path.exists(place):
             return absolute(place)
@@ -32,10 +36,21 @@ def find_config(explicit: Path | None = None, profile: str | None = None, *, use
 
 def hermes_home() -> Path:
     if home := os.environ.get("HERMES_HOME", "").strip():
-        return absolute(Path(home))
+        return absolute(Path(os.path.expandvars(home)))
+    suffix = os.environ.get("HERMES_DATA_DIR_SUFFIX", "")
     if sys.platform == "win32" and (local := os.environ.get("LOCALAPPDATA")):
-        return Path(local, "hermes")
-    return absolute(Path("~/.hermes"))
+        return Path(local, f"hermes{suffix}")
+    return absolute(Path(f"~/.hermes{suffix}"))
+
+
+def active_home() -> Path:
+    """The home that a plain `hermes` runs in: that of `hermes profile use`, unless HERMES_HOME names one."""
+    home = hermes_home()
+    try:
+        name = (home / "active_profile").read_text("utf-8-sig").strip().lower()
+    except (OSError, ValueError):
+        return home
+    return next((other for other in home.glob("profiles/[!.]*/") if other.name == name), home)
 
 
 def profile_home(profile: str) -> Path:

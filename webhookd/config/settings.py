@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from webhookd.config import libpq
 from webhookd.config.database import database_url, misplaced_outbox, sqlite_url
 from webhookd.config.document import Node
 from webhookd.config.environment import Environment
@@ -54,6 +55,7 @@ def read_settings(
                 raise ConfigError(f"{node.place}: {key} {error}") from None
     if misplaced := misplaced_outbox(fields["database"], path):
         problems.append(Problem("warning", f"{path.name}: {misplaced}"))
+    fields["database"] = libpq.completed(fields["database"], env)
     return Settings(**fields), problems
 
 

@@ -147,6 +147,7 @@ def _sole_worker(state_dir: Path) -> Iterator[bool]:
         # Try again. The lock's holder may have just left, and until now `starting` kept others from starting.
         if alone := alone or _take(lock):
             (state_dir / launch.IDLE).unlink(missing_ok=True)
+            launch.forget_failure(str(state_dir))
             with suppress(OSError):  # for people to read; a full disk must not stop the worker
                 os.ftruncate(lock, 0)
                 os.write(lock, f"{os.getpid()}\n".encode())

@@ -81,7 +81,7 @@ def _find_config(argv: list[str]) -> Path:
         if not options[name]:
             raise UsageError(f"{name} needs a value")
     explicit = Path(options["--config"]) if "--config" in options else None
-    return find_config(explicit, options.get("--profile"), use_cwd=False)
+    return find_config(explicit, options.get("--profile"), for_hook=True)
 
 
 def _read_stdin() -> bytes:

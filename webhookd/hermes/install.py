@@ -73,8 +73,11 @@ def install(plan: Plan) -> Path | None:
     backup = plan.file.replace(plan.text) if plan.text != plan.file.text else None
     config = load_config(plan.config.path)
     control.take_snapshot(config)
+    if had_failed := launch.has_failed(str(state_dir)) or (state_dir / launch.TOLD).exists():
+        (state_dir / launch.STARTING).unlink(missing_ok=True)
+        launch.forget_failure(str(state_dir))
     # A worker of the webhookd before an upgrade must go, but what it was waiting to send must not stall.
-    if control.stop(state_dir) and launch.may_have_backlog(str(state_dir)):
+    if (control.stop(state_dir) or had_failed) and launch.may_have_backlog(str(state_dir)):
         control.start_worker(config)
     return backup
 

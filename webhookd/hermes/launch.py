@@ -22,6 +22,7 @@ STARTING = "autostart.starting"  # from a launch until the worker is up; left be
 IDLE = "autostart.idle"  # the last autostarted worker left nothing pending
 STOP = "autostart.stop"  # held by `webhookd stop`
 TIED = "autostart.tied"  # the last autostarted worker could not leave the service or job that Hermes runs in
+TOLD = "autostart.told"  # Hermes's user has heard that no worker can start
 LOG = "worker.log"
 
 START_TIMEOUT = 10.0  # also the least time between launches of a worker that cannot start
@@ -34,6 +35,13 @@ _PASSED_ON = frozenset(
     | {"PROGRAMDATA", "PATHEXT", "TEMP", "TMP"}
     | {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
     | {"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}
+    | {"KRB5CCNAME", "KRB5_CONFIG", "KRB5_CLIENT_KTNAME"}
+)
+# The worker runs in another folder, where a relative path would lead nowhere.
+_PATHS = frozenset(
+    {"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "WEBHOOKD_STATE_DIR"}
+    | {"PGPASSFILE", "PGSERVICEFILE", "PGSYSCONFDIR"}
+    | {"PGSSLCERT", "PGSSLKEY", "PGSSLROOTCERT", "PGSSLCRL", "PGSSLCRLDIR"}
 )
 
 
@@ -49,18 +57,25 @@ def environment(variables: Iterable[str], resolve: Callable[[str], str | None]) 
         for name, value in os.environ.items()
         if name.upper() in _PASSED_ON or name.startswith("LC_")
     }
-    own = [name for name in os.environ if name.startswith("WEBHOOKD_")]
+    own = [name for name in os.environ if name.startswith("WEBHOOKD_") or _is_libpqs(name)]
     named = [name + ending for name in variables for ending in ("", "_FILE")]
-    return system | {name: value for name in (*own, *named) if (value := resolve(name)) is not None}
+    given = system | {name: value for name in (*own, *named) if (value := resolve(name)) is not None}
+    found = (name for name in _PATHS & given.keys() if os.path.exists(given[name]))
+    return given | {name: os.path.abspath(given[name]) for name in found}
+
+
+def _is_libpqs(name: str) -> bool:
+    """Other programs' variables, such as PGADMIN_DEFAULT_PASSWORD, have underscores."""
+    return name == "PGCONNECT_TIMEOUT" or (name.startswith("PG") and name.isalpha())
 
 
 def is_needed(state_dir: str) -> bool:
     """Whether no worker is alive or on its way."""
-    return not (
-        is_starting(state_dir)
-        or presence.is_locked(f"{state_dir}/{LOCK}")
-        or presence.anyone_alive(state_dir)
-    )
+    return not (is_starting(state_dir) or _is_alive(state_dir))
+
+
+def _is_alive(state_dir: str) -> bool:
+    return presence.is_locked(f"{state_dir}/{LOCK}") or presence.anyone_alive(state_dir)
 
 
 def is_starting(state_dir: str) -> bool:
@@ -119,6 +134,34 @@ def start(command: Sequence[str], config_path: str, state_dir: str, env: dict[st
         os.close(log)
     # Unless someone waits for it, a worker that ends before a long-lived Hermes stays as a zombie.
     threading.Thread(target=worker.wait, name="webhookd-worker", daemon=True).start()
+
+
+def has_failed(state_dir: str) -> bool:
+    """Whether the last launch left words in the log, and no worker. One that is only slow is silent."""
+    with suppress(OSError):
+        launched, log = os.path.getmtime(f"{state_dir}/{STARTING}"), os.stat(f"{state_dir}/{LOG}")
+        # A worker may print a warning just before it comes up.
+        return log.st_size > 0 and launched <= log.st_mtime < time.time() - 1 and not _is_alive(state_dir)
+    return False
+
+
+def tell_of_failure(state_dir: str, profile: str) -> None:
+    """Say on stderr that no worker can start, once until one has started again."""
+    message = (
+        f"webhookd cannot start its worker, so events are kept but not sent; see {state_dir}/{LOG}. "
+        f"If webhookd has moved, run `webhookd hermes install --profile {profile}`.\n"
+    )
+    # Nobody may be reading a service's stderr, so that does not count for the person at a terminal.
+    told = f"{state_dir}/{TOLD}{'-terminal' * os.isatty(2)}"
+    with suppress(OSError):
+        os.close(os.open(told, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        os.write(2, message.encode(errors="replace"))  # `hermes -z` silences `sys.stderr` and the log.
+
+
+def forget_failure(state_dir: str) -> None:
+    for name in (TOLD, f"{TOLD}-terminal"):
+        with suppress(OSError):
+            os.unlink(f"{state_dir}/{name}")
 
 
 def note_tie(state_dir: str, *, tied: bool) -> None:

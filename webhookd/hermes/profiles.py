@@ -12,16 +12,6 @@ def homes() -> list[Path]:
     return [root, *sorted(home for home in root.glob("profiles/[!.]*") if home.is_dir())]
 
 
-def active_home() -> Path:
-    """The home that a plain `hermes` runs in: that of `hermes profile use`, unless HERMES_HOME names one."""
-    home = locate.hermes_home()
-    try:
-        name = (home / "active_profile").read_text("utf-8-sig").strip().lower()
-    except (OSError, ValueError):
-        return home
-    return next((other for other in homes()[1:] if other.name == name), home)
-
-
 def is_hermes_config(path: Path) -> bool:
     home = path.parent
     signs = (home / name for name in (bundle.PLUGIN_DIR, "SOUL.md", "state.db"))
@@ -30,7 +20,7 @@ def is_hermes_config(path: Path) -> bool:
 
 def option_for(config_path: Path) -> str:
     """What a command line needs, after the command's name, to mean this Hermes config."""
-    if config_path.parent == locate.hermes_home():
+    if config_path.parent == locate.active_home():
         return ""
     if _is_a_profile(config_path.parent):
         return f" --profile {locate.profile_of(config_path)}"

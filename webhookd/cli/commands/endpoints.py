@@ -131,14 +131,14 @@ def _add_for_tenant(tenant: str, fields: dict[str, Any], path: Path, *, test: bo
 
 
 def _config_path(config: Path | None, profile: str | None) -> Path:
-    """The config that other commands would use, but that of Hermes's active profile, and it may be new."""
+    """The config that other commands would use, but it may be new."""
     if config is not None and profile is None and not os.path.exists(locate.absolute(config)):
         return locate.absolute(config)
     if profile is not None and config is None and locate.profile_home(profile).is_dir():
         return locate.profile_home(profile) / locate.HERMES_NAME
     if config or profile or os.environ.get("WEBHOOKD_CONFIG") or os.path.exists(locate.STANDALONE_NAME):
         return locate.find_config(config, profile)
-    home = profiles.active_home()
+    home = locate.active_home()
     return home / locate.HERMES_NAME if home.is_dir() else locate.absolute(Path(locate.STANDALONE_NAME))
 
 

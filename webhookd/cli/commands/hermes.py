@@ -109,7 +109,7 @@ def _homes(config: Path | None, profile: str | None, all_profiles: bool) -> list
             raise UsageError(f"{config} is not a Hermes config, which is always named {locate.HERMES_NAME}")
         return [locate.absolute(config).parent]
     if profile is None:
-        return list(dict.fromkeys([locate.hermes_home(), profiles.active_home()]))
+        return list(dict.fromkeys([locate.hermes_home(), locate.active_home()]))
     home = locate.profile_home(profile)
     if home.parent.name == "profiles" and not home.is_dir():
         raise UsageError(f'Hermes has no profile "{profile}"; `hermes profile list` shows them')

@@ -32,10 +32,6 @@ def other_profiles(config: Config) -> Iterator[Finding]:
             yield Finding(
                 "error", f"{subject} and no plugin to capture for them; {profiles.run_install(path)}"
             )
-    if home == locate.hermes_home() != (active := profiles.active_home()):
-        option = profiles.option_for(active / locate.HERMES_NAME).strip()
-        message = f'Hermes runs in the profile "{active.name}", which has its own config and outbox'
-        yield Finding("warning", f"{message}; add {option} to check those")
 
 
 def managed_config(config: Config) -> Iterator[Finding]:

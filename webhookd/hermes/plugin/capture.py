@@ -182,10 +182,6 @@ def _tool_start(capture: Capture) -> Callable[..., None]:
 
 def _event(hook: str, arguments: dict[str, Any], profile: str) -> dict[str, Any]:
     """Hermes's own shape, as its shell hooks and its built-in sender have it."""
-    try:
-        cwd = os.getcwd()
-    except OSError:
-        cwd = ""
     tool_input = arguments.get("args")
     # In a gateway's `command:*` event `args` is the text after the command, and must not be lost.
     lifted = _TOP_LEVEL - {"args"} if ":" in hook and not isinstance(tool_input, dict) else _TOP_LEVEL
@@ -194,7 +190,7 @@ def _event(hook: str, arguments: dict[str, Any], profile: str) -> dict[str, Any]
         "tool_name": arguments.get("tool_name"),
         "tool_input": tool_input if isinstance(tool_input, dict) else None,
         "session_id": sessions.session_of(arguments),
-        "cwd": cwd,
+        "cwd": host.cwd(),
         "profile": profile,
         "extra": {name: value for name, value in arguments.items() if name not in lifted},
     }

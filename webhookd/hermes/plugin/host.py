@@ -9,6 +9,7 @@ from typing import Any
 from ..subscriptions import dig, is_on
 
 _BUILTIN_SENDER = "agent.outbound_webhooks"
+_CWD = "agent.runtime_cwd"
 
 
 def home() -> str | None:
@@ -20,6 +21,24 @@ def home() -> str | None:
 def profile_name() -> str | None:
     name = _ask("hermes_cli.profiles", "get_active_profile_name")
     return name if isinstance(name, str) else None
+
+
+def cwd() -> str:
+    """The folder that the firing session works in. A gateway runs many, none of them in its own folder."""
+    # Hermes's `resolve_agent_cwd` would log a warning for each event whose folder is in a container.
+    pinned = _ask(_CWD, "scoped_session_cwd") or _ask(_CWD, "_session_cwd_override")
+    configured = _ask(_CWD, "scope_terminal_cwd")
+    for folder in (pinned, os.environ.get("TERMINAL_CWD") if configured is None else configured):
+        if isinstance(folder, str) and os.path.isdir(folder := os.path.expanduser(folder)):
+            return os.path.abspath(folder)
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
+def has_remote_config() -> bool:
+    return os.environ.get("HERMES_CONFIG_BACKEND", "").strip().lower() == "remote"
 
 
 def config(*, expanded: bool = True) -> dict[str, Any] | None:
@@ -94,4 +113,9 @@ def _ask(module: str, function: str, /, *arguments: object, **options: object) -
     try:
         return getattr(sys.modules.get(module) or import_module(module), function)(*arguments, **options)
     except Exception:
+        return None
+    except SystemExit as error:
+        # A remote config that is out of reach raises a subclass. A plain one is a signal handler's.
+        if type(error) is SystemExit:
+            raise
         return None

@@ -26,7 +26,6 @@ class Profile:
         # Hermes began to limit and skip callbacks after 0.19.0, whose hooks `install` has written down.
         self.skips_callbacks = not self.hooks <= frozenset(installed["hooks"])
         self.name = Path(home).name if Path(home).parent.name == "profiles" else "default"
-        self._command: list[str] = installed["command"]
         self._launch_profile = launch_profile
         self._config_path = os.path.join(home, "config.yaml")
         self.state_dir = self._find_state_dir()
@@ -58,9 +57,18 @@ class Profile:
             self._start_worker()
 
     def _start_worker(self) -> None:
-        if self._subscriptions.autostart and launch.is_needed(self.state_dir):
+        if not self._subscriptions.autostart:
+            return
+        if launch.has_failed(self.state_dir):
+            launch.tell_of_failure(self.state_dir, self.name)
+        if launch.is_needed(self.state_dir):
+            # Read again, so that a gateway needs no restart when `install` has named another webhookd.
+            command = json.loads(Path(self.home, INSTALLED).read_bytes())["command"]
             env = launch.environment(self._subscriptions.variables, self._variable)
-            launch.start(self._command, self._config_path, self.state_dir, env)
+            try:
+                launch.start(command, self._config_path, self.state_dir, env)
+            except OSError:
+                launch.tell_of_failure(self.state_dir, self.name)
 
     def _refresh(self) -> None:
         version = version_of(self._config_path)
@@ -69,6 +77,8 @@ class Profile:
             latest = load_snapshot(self.state_dir) or Subscriptions(())
         else:
             latest = from_config(config, host.config(expanded=False) or config)
+            if host.has_remote_config():  # The worker reads the file, which Hermes then does not.
+                latest = load_snapshot(self.state_dir) or latest
             self.builtin = self.builtin or BuiltinSender(config, self.hooks)
         # Subscriptions only grow, so that no event is lost if the config is read while it is half saved.
         known = self._subscriptions
