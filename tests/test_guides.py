@@ -20,8 +20,6 @@ from dotenv import dotenv_values
 from ruamel.yaml import YAML
 
 from tests.formats import services
-from tests.hermes.home import Home
-from tests.hermes.model import FINAL_TEXT, answer, call, prompts_of_runs
 from tests.rules.driver import NEWER, Script, recorded
 from tests.support.events import accepted, event, prompt, request_for
 from tests.support.ports import free_port
@@ -158,30 +156,6 @@ def test_hermes_inside_a_ci_job(aim, project, make_receiver):
     project.run("hook", "--config", project.config_path, input=json.dumps(sample_event("api_request_error")))
     project.run(*flush)
     assert outcomes(results) == ["failed"]
-
-
-@pytest.mark.slow
-def test_a_second_hermes_reviews_the_work(make_receiver, tmp_path):
-    (route,) = blocks("guides/wake.md#Set up the reviewer", "yaml")
-    (add,) = commands("guides/wake.md#Point the first Hermes at it")
-    task = call("write_file", path="notes.txt", content="hello")
-    with (
-        Home(tmp_path / "worker", make_receiver(answer)) as worker,
-        Home(tmp_path / "reviewer", make_receiver(answer)) as reviewer,
-    ):
-        port = str(reviewer.gateway_port)
-        reviewer.configure(**YAML(typ="safe").load(route.replace("8644", port))).start_gateway()
-        worker.configure().run(*add, "--yes", "--no-test")
-        worker.write("config.yaml", worker.config_path.read_text().replace(":8644/", f":{port}/"))
-        worker.turn("Only talk.")
-        worker.turn(task, "-t", "file")
-
-        assert [delivery.last_status for delivery in worker.settled()] == [202]
-        eventually(lambda: prompts_of_runs(reviewer.model), 90)
-        woken = next(request.json for request in reviewer.model.requests if b'"tools"' in request.body)
-    expected = f"in {worker.work_dir}.\nIts task was: {task}\nIt answered: {FINAL_TEXT}\n"
-    assert expected in woken["messages"][-1]["content"]
-    assert {"read_file", "terminal"} <= {tool["function"]["name"] for tool in woken["tools"]}
 
 
 def test_traces_and_token_counts(rig, follow, make_receiver):

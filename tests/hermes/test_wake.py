@@ -1,12 +1,16 @@
 """One real Hermes waking the gateway of another."""
 
 import json
+import re
 
 import pytest
+from ruamel.yaml import YAML
 
 from tests.hermes.home import WAKE_SECRET
-from tests.hermes.model import answer, call, prompts_of_runs
+from tests.hermes.model import FINAL_TEXT, answer, call, prompts_of_runs
+from tests.hermes.versions import on_both
 from tests.support.waiting import eventually
+from tests.test_guides import blocks, commands
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +54,37 @@ def test_a_turn_wakes_another_hermes_once_and_the_gateways_events_arrive(home, o
     assert "duplicate" in home.run("show", delivery.id).stdout
     [prompt] = prompts_of_runs(other.model)
     assert "Review on_session_end of default" in prompt
+
+
+@on_both
+def test_the_guide_has_a_second_profile_review_the_work(make_home, receiver, tmp_path):
+    route, tools = blocks("guides/wake.md#Set up the reviewer", "yaml")
+    create, run = re.findall(r"(?m)^hermes (.*)", "".join(blocks("guides/wake.md#Set up the reviewer", "sh")))
+    (add,) = commands("guides/wake.md#Point the first Hermes at it")
+    (add_reviews,) = commands("guides/wake.md#Read the review")
+    task = call("write_file", path="notes.txt", content="hello")
+    first = make_home(tmp_path / "hermes").configure()
+    port = str(first.gateway_port)
+
+    assert first.start_hermes(*create.split()).wait(90) == 0
+    reviewer = make_home(first.path / "profiles" / "reviewer")
+    first.save(first.load() | YAML(typ="safe").load(route.replace("8644", port)))
+    reviewer.save(reviewer.load() | YAML(typ="safe").load(tools))
+    first.run(*add, "--yes", "--no-test")
+    first.write("config.yaml", first.config_path.read_text().replace(":8644/", f":{port}/"))
+    first.run(*(receiver.url if "://" in word else word for word in add_reviews), "--yes", "--no-test")
+    first.start_gateway(*run.split())
+    first.turn("Only talk.")
+    first.turn(task, "-t", "file")
+
+    assert [delivery.last_status for delivery in first.settled()] == [202]
+    review = receiver.wait_for(1, timeout=90)[0].json
+    assert (review["profile"], review["woken"], review["extra"]["answer"]) == ("reviewer", True, FINAL_TEXT)
+    runs = (request.json for request in first.model.requests if b'"tools"' in request.body)
+    [woken] = [body for body in runs if "Another agent" in str(body["messages"][-1]["content"])]
+    expected = f"in {first.work_dir}.\nIts task was: {task}\nIt answered: {FINAL_TEXT}\n"
+    assert expected in woken["messages"][-1]["content"]
+    assert {"read_file", "terminal"} <= {tool["function"]["name"] for tool in woken["tools"]}
 
 
 def test_an_event_that_the_route_does_not_want_is_shown_as_ignored(home, other):
