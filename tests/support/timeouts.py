@@ -68,7 +68,8 @@ def skip_time(monkeypatch):
     # Each kind of loop makes all of its timers in one of the two methods.
     watch(asyncio.BaseEventLoop, "call_at", lambda loop, when: when - loop.time())
     watch(uvloop.Loop, "call_later", lambda loop, delay: delay)
-    importlib.import_module("webhookd.transports.oauth2")  # The client would load it only later.
+    for name in ("oauth2", "proxy"):  # The client would load these only later.
+        importlib.import_module(f"webhookd.transports.{name}")
     for name, module in list(sys.modules.items()):
         if name.startswith("webhookd.transports.") and hasattr(module, "monotonic"):
             monkeypatch.setattr(module, "monotonic", _monotonic)

@@ -1,6 +1,7 @@
 """What is written, how long it may take, and which connections are kept."""
 
 import asyncio
+import gc
 import random
 import socket
 import threading
@@ -108,3 +109,18 @@ def test_libraries_whose_insides_we_use_have_an_upper_bound(name, untried):
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     [needed] = [each for each in map(Requirement, project["dependencies"]) if each.name == name]
     assert not needed.specifier.contains(untried, prereleases=True)
+
+
+def test_endpoints_share_certificates_and_connections_and_cost_little(caller, tls_receiver, ca_file):
+    receiver, network = tls_receiver(), {"SSL_CERT_FILE": str(ca_file)}
+    first, *others = [Endpoint(f"e{n}", f"{receiver.url}/{n}", network=network) for n in range(201)]
+    caller.post(first)
+    tracemalloc.start()
+    try:
+        assert {caller.post(endpoint)[0].result for endpoint in others} == {"delivered"}
+        assert len(set(ports(receiver))) == 1
+        receiver.requests.clear()
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 4000 * len(others)
+    finally:
+        tracemalloc.stop()

@@ -97,6 +97,7 @@ def test_a_compressed_answer_is_decoded_once(through):
         (httpx.ConnectError("no route"), "cannot connect to hooks.example.test: no route"),
         (httpx.ReadTimeout("slow"), "timed out"),
         (KeyError(URL), "the application's transport raised KeyError"),
+        (FileNotFoundError(2, "gone"), "the application's transport raised FileNotFoundError"),
         (None, "the application's transport raised TypeError"),
     ],
 )

@@ -14,7 +14,7 @@ import msgspec
 from webhookd import jsontext
 from webhookd.config import Endpoint
 from webhookd.endpoints.filters import skip_reason, subscribes
-from webhookd.errors import EventError, NothingToSend, RedactionError, RenderError, UsageError
+from webhookd.errors import EventError, NothingToSend, RedactionError, RenderError, ShortageError, UsageError
 from webhookd.event import Event, Message, to_event
 from webhookd.event.examples import example
 from webhookd.instance import Instance
@@ -139,7 +139,11 @@ async def _try(instance: Instance, endpoint: Endpoint, event: Event, client: Cli
         return result
 
     began = time.monotonic()
-    outcome, answer = await client.attempt(endpoint, request, now=now)
+    try:
+        outcome, answer = await client.attempt(endpoint, request, now=now)
+    except ShortageError as error:
+        problem = "the sender cannot make requests just now" if endpoint.tenant else str(error)
+        return Trial(endpoint.name, problem=problem)
     attempt = Attempt(
         number=1,
         started_at=datetime.fromtimestamp(now, UTC),

@@ -62,7 +62,7 @@ class AppriseTransport(httpx.AsyncBaseTransport):
 
     def _run(self, request: httpx.Request, done: Future[None]) -> None:
         try:
-            _notify(request.extensions["url"], request.content, request.extensions["deadline"])
+            _notify(request.extensions["url"], request.read(), request.extensions["deadline"])
             done.set_result(None)
         except (httpx.TransportError, TimeoutError) as error:
             done.set_exception(error)

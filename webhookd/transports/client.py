@@ -2,6 +2,9 @@
 
 There is no `httpx.AsyncClient` here. It would log secret URLs, share cookies between tenants, and more than
 double the CPU of a request.
+
+What httpx has no words for goes in extensions. A request has a `deadline`, by `monotonic`. A response has
+`cut_short` if its body did not end, and `repeated` if the request had to be sent twice.
 """
 
 import zlib
@@ -21,6 +24,7 @@ from webhookd.formats.request import Request
 from webhookd.outcome import MOST_READ, Answer, Gap, Outcome, Result
 from webhookd.redaction.known import without
 from webhookd.transports import apprise, faults
+from webhookd.transports.direct import QuickRequest
 from webhookd.transports.given import GivenTransport
 from webhookd.transports.network import NetworkTransport, Pool
 from webhookd.transports.routes import route_to
@@ -211,24 +215,14 @@ def _address(target: _Target, endpoint: Endpoint) -> str:
 
 async def _exchange(target: _Target, request: Request, deadline: float) -> Answer:
     """Every request passes through here. Raises httpx.TransportError if no status came back."""
-    # With `stream` in place of `content`, httpx adds no headers of its own, and takes half the time.
-    sent = httpx.Request(
-        request.method,
-        target.url,
-        headers=httpx.Headers(target.host_header + request.headers, "utf-8"),
-        stream=httpx.ByteStream(request.body),
-        extensions={"deadline": deadline, "url": request.url},
+    extensions = {"deadline": deadline, "url": request.url}
+    sent = QuickRequest(
+        request.method, target.url, target.host_header + request.headers, request.body, extensions
     )
-    sent.read()
     response = await target.transport.handle_async_request(sent)
-    body, gap = b"", None
-    try:
-        async for piece in cast(httpx.AsyncByteStream, response.stream):  # Each transport bounds its length.
-            body += piece
-    except httpx.TransportError:
-        gap = Gap.CUT
-    if len(body) > MOST_READ:
-        gap = Gap.LONG
+    # Each of our transports has read the body by now, within the deadline and a bound.
+    body = b"".join(cast(httpx.ByteStream, response.stream))
+    gap = Gap.LONG if len(body) > MOST_READ else Gap.CUT if "cut_short" in response.extensions else None
     headers = {
         name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw
     }

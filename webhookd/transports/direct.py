@@ -5,9 +5,9 @@ Nearly every request goes this way, so it is tuned: httpx's own transport takes 
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from functools import cached_property
 from time import monotonic
-from typing import cast
+from typing import Any, cast
 
 import httptools
 import httpx
@@ -27,6 +27,29 @@ _HEADER = re.compile(rb"\n([\w!#$%&'*+.^`|~-]+)[ \t]*:(.*)")
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 
 
+class QuickRequest(httpx.Request):
+    """An httpx request whose `headers` are made only if they are asked for.
+
+    That takes a fifth of a request's CPU, and a direct connection can write the `pairs` as they are.
+    """
+
+    def __init__(
+        self,
+        method: str,
+        url: httpx.URL,
+        pairs: list[tuple[str, str]],
+        body: bytes,
+        extensions: dict[str, Any],
+    ) -> None:
+        self.method, self.url, self.extensions = method, url, extensions
+        self.pairs, self.body = pairs, body
+        self.stream = httpx.ByteStream(body)
+
+    @cached_property
+    def headers(self) -> httpx.Headers:  # type: ignore[override]
+        return httpx.Headers(self.pairs, "utf-8")
+
+
 class DirectConnection(asyncio.Protocol, httpx.AsyncBaseTransport):
     """Carries one request at a time, until the time in its `deadline` extension."""
 
@@ -44,9 +67,10 @@ class DirectConnection(asyncio.Protocol, httpx.AsyncBaseTransport):
         self._timer: asyncio.TimerHandle | None = None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        headers = b"\r\n".join(map(b": ".join, request.headers.raw))
-        head = b"%b %b HTTP/1.1\r\n%b\r\n\r\n" % (request.method.encode(), request.url.raw_path, headers)
-        await self._send(head, request.content, request.extensions["deadline"])
+        assert isinstance(request, QuickRequest)
+        first = f"{request.method} {request.url.raw_path.decode()} HTTP/1.1"
+        head = "\r\n".join([first, *map(": ".join, request.pairs), "\r\n"]).encode()
+        await self._send(head, request.body, request.extensions["deadline"])
         return self._reader.result(self._error)
 
     def _send(self, head: bytes, body: bytes, deadline: float) -> asyncio.Future[None]:
@@ -181,8 +205,8 @@ class ResponseReader:
         if not self.status:
             raise httpx.ReadError("no answer") from error or EOFError()
         whole = self.complete or (error is None and self._ends_with_the_connection())
-        stream = httpx.ByteStream(self.body) if whole else CutShort(self.body)
-        return httpx.Response(self.status, headers=self.headers, stream=stream)
+        stream, extensions = httpx.ByteStream(self.body), None if whole else {"cut_short": True}
+        return httpx.Response(self.status, headers=self.headers, stream=stream, extensions=extensions)
 
     def _ends_with_the_connection(self) -> bool:
         return not any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
@@ -242,17 +266,6 @@ class ResponseReader:
     def on_message_complete(self) -> None:
         if self.status and not self.complete:
             self.complete, self.keep_alive = True, self._parser.should_keep_alive()
-
-
-class CutShort(httpx.AsyncByteStream):
-    """A body that did not end."""
-
-    def __init__(self, start: bytes) -> None:
-        self._start = start
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        yield self._start
-        raise httpx.ReadError("the body did not end")
 
 
 def _tidy_head(status: bytes, head: bytes) -> bytes:

@@ -5,14 +5,15 @@ That is one deadline, a bounded body, and errors that say whether the request le
 
 import asyncio
 import logging
+import ssl
 import traceback
+from contextlib import suppress
 from time import monotonic
 from typing import Any, cast
 
 import httpx
 
 from webhookd.outcome import MOST_READ
-from webhookd.transports.direct import CutShort
 from webhookd.transports.faults import NotHttp, TransportFault
 
 log = logging.getLogger("webhookd")
@@ -24,26 +25,35 @@ class GivenTransport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         seconds, progress = request.extensions["deadline"] - monotonic(), _Progress()
-        request.extensions = {"timeout": httpx.Timeout(seconds).as_dict(), "trace": progress.trace}
-        response, body = None, bytearray()
+        # It gets a plain request, with only the extensions that httpx documents.
+        request = httpx.Request(
+            request.method,
+            request.url,
+            headers=request.headers,
+            stream=request.stream,
+            extensions={"timeout": httpx.Timeout(seconds).as_dict(), "trace": progress.trace},
+        )
+        request.read()  # so that `request.content` is there
+        response, body, extensions = None, bytearray(), None
         try:
             async with asyncio.timeout(seconds):
                 answered = await self._transport.handle_async_request(request)
                 status, response = answered.status_code, answered
                 await _read_into(body, response)
-            stream: httpx.AsyncByteStream = httpx.ByteStream(bytes(body))
         except Exception as error:
             if response is not None:
-                stream = CutShort(bytes(body))
+                extensions = {"cut_short": True}
             elif isinstance(error, httpx.TransportError):
                 raise
             else:
                 raise _as_httpx_error(error, progress.connecting) from error
         finally:
-            await (progress.close_socket() if response is None else response.aclose())
+            with suppress(Exception):  # The attempt's result is known by now.
+                await (progress.close_socket() if response is None else response.aclose())
         if status < 200:
             raise NotHttp("it switches to another protocol")
-        return httpx.Response(status, headers=response.headers, stream=stream)
+        stream = httpx.ByteStream(bytes(body))
+        return httpx.Response(status, headers=response.headers, stream=stream, extensions=extensions)
 
 
 async def _read_into(body: bytearray, response: httpx.Response) -> None:
@@ -58,7 +68,7 @@ async def _read_into(body: bytearray, response: httpx.Response) -> None:
 
 
 def _as_httpx_error(error: Exception, connecting: bool) -> httpx.TransportError:
-    if isinstance(error, OSError):  # The deadline is one, and httpx lets some TLS errors through as they are.
+    if isinstance(error, TimeoutError | ssl.SSLError):  # httpx lets some TLS errors through as they are.
         return httpx.ConnectError("no connection") if connecting else httpx.ReadError("no answer")
     # The error's own message may hold the URL or the event.
     words = f"the application's transport raised {type(error).__name__}"

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import aiohappyeyeballs
 import httpx
@@ -20,13 +20,14 @@ from webhookd.errors import ShortageError
 from webhookd.transports.address_rule import is_address, is_allowed
 from webhookd.transports.direct import DirectConnection
 from webhookd.transports.faults import NEVER_LEFT, NotPublic, lack_of_files, shortage, shortage_behind
-from webhookd.transports.proxy import ProxyConnection
 from webhookd.transports.routes import Route
 
+if TYPE_CHECKING:
+    from webhookd.transports.proxy import ProxyConnection
 if sys.platform != "win32":
     import resource
 
-Connection = DirectConnection | ProxyConnection
+Connection: TypeAlias = "DirectConnection | ProxyConnection"
 AddressInfo = tuple[Any, ...]  # as `getaddrinfo` gives it; the last item begins with the IP address
 _Lookup = asyncio.Future[list[Any]]
 
@@ -49,7 +50,6 @@ class NetworkTransport(httpx.AsyncBaseTransport):
         self._pool, self.route, self._tenant = pool, route, tenant
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        """The response has the extension `repeated` if the request had to be sent twice to get it."""
         began, deadline = monotonic(), request.extensions["deadline"]
         kept = self._pool.take(self.route, began)
         connection = kept or await self._pool.connect(self.route, deadline, self._tenant)
@@ -83,7 +83,7 @@ class NetworkTransport(httpx.AsyncBaseTransport):
         """Go as far as a request would, and send none."""
         connection = await self._pool.connect(self.route, deadline, self._tenant)
         try:
-            if isinstance(connection, ProxyConnection):
+            if not isinstance(connection, DirectConnection):
                 await connection.check(deadline)
         finally:
             connection.close()
@@ -101,7 +101,7 @@ class Pool:
         self._idle: OrderedDict[Connection, tuple[Route, float]] = OrderedDict()
         self._most_idle = _MOST_IDLE
 
-    def take(self, route: Route, now: float) -> Connection | None:
+    def take(self, route: Route, now: float) -> "Connection | None":
         while connections := self._by_route.get(route):
             connection = connections.pop()
             if not connections:
@@ -160,6 +160,8 @@ class Pool:
                 else:
                     addresses = await self._own_names.resolve(route.host, route.port)
                 if route.proxy:
+                    from webhookd.transports.proxy import ProxyConnection  # httpcore is slow to load.
+
                     return ProxyConnection(route, hosts, partial(self._dial_proxy, route))
                 connection = DirectConnection()
                 await _dial(connection, addresses, route.host, route.tls)

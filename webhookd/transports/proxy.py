@@ -27,6 +27,8 @@ Dial = Callable[[asyncio.Protocol], Awaitable[None]]  # connects to the proxy
 
 _MOST_FOR_HTTPX = 16 * 1024  # of an answer; its parser is slow, and would read an endless one to the deadline
 _TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # httpx wants a context, but the socket does the TLS
+# The last is socksio's for a name or a password of over 255 bytes.
+_NOT_UNDERSTOOD = (httpx.ProxyError, httpx.RemoteProtocolError, socksio.ProtocolError, OverflowError)
 _CHECK_LOGIN = "check the proxy's user and password"
 
 # httpcore's debug lines hold a SOCKS password and the answer's headers, and nothing would redact them.
@@ -121,12 +123,7 @@ class ProxyConnection(httpx.AsyncBaseTransport):
         while True:
             try:
                 return await self._give_to_httpx(request)
-            except (
-                httpx.ProxyError,
-                httpx.RemoteProtocolError,
-                socksio.ProtocolError,
-                OverflowError,
-            ) as error:
+            except _NOT_UNDERSTOOD as error:
                 if self._socket.request_left:
                     return None
                 if isinstance(error, ProxyUnreachable):
