@@ -5,7 +5,9 @@ import shutil
 import subprocess
 import sys
 
+import psycopg
 import pytest
+from sqlalchemy import make_url
 
 from tests.support.programs import ROOT
 from webhookd import Outbox
@@ -22,6 +24,7 @@ TESTS = """
 import asyncio
 from contextlib import suppress
 
+import httpx
 from django.conf import settings
 from django.db import connection, transaction
 from django.test import TestCase, TransactionTestCase
@@ -90,6 +93,14 @@ class Plain(Cases, TestCase):
                 own.emit("order.paid", connection=connection)
             assert len(events) == 1
 
+    async def test_a_worker_with_a_transport(self):
+        sent = asyncio.Queue()
+        transport = httpx.MockTransport(lambda request: sent.put_nowait(request) or httpx.Response(200))
+        with Outbox.from_config(settings.BASE_DIR / "webhookd.yaml", transport=transport) as own:
+            async with own.worker():
+                await own.aemit("order.paid", {"item": "teapot"})
+                assert b"teapot" in (await asyncio.wait_for(sent.get(), 60)).content
+
     def test_djangos_values(self):
         order = Order.objects.create(customer="acme", item="teapot", price=30)
         extra = {
@@ -135,7 +146,7 @@ def shop(tmp_path, receiver):
 def run_tests(shop, *arguments):
     env = os.environ | {"DJANGO_SETTINGS_MODULE": "shop.settings"}
     done = subprocess.run([sys.executable, *arguments], cwd=shop, env=env, capture_output=True, text=True)
-    assert (done.returncode, "Ran 15 tests" in done.stderr) == (0, True), done.stderr
+    assert (done.returncode, "Ran 16 tests" in done.stderr) == (0, True), done.stderr
 
 
 @pytest.mark.parametrize("options", [[], pytest.param(["--parallel=2"], marks=pytest.mark.slow)], ids=str)
@@ -149,3 +160,15 @@ def test_an_outbox_that_was_opened_before_the_runner_began_stores_nothing_real(s
     run_tests(shop, "-c", OWN_SCRIPT)
     with Outbox.from_config(shop / "webhookd.yaml") as real:
         assert (real.deliveries(), real.endpoints.list("acme"), receiver.requests) == ([], [], [])
+
+
+def test_on_postgresql_the_real_database_gets_no_table(shop, postgres_url, monkeypatch):
+    url = make_url(postgres_url)
+    database = {"ENGINE": "django.db.backends.postgresql", "NAME": url.database, "USER": url.username}
+    database |= {"PASSWORD": url.password, "HOST": url.host, "PORT": url.port}
+    with (shop / "shop/settings.py").open("a") as settings:
+        settings.write(f"DATABASES = {{'default': {database}}}\n")
+    monkeypatch.setenv("WEBHOOKD_DATABASE", postgres_url)
+    run_tests(shop, "manage.py", "test")
+    with psycopg.connect(postgres_url) as real:
+        assert real.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall() == []

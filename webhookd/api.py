@@ -90,7 +90,7 @@ class TenantEndpoints:
 
 
 class Outbox:
-    """Accepts events for a set of endpoints. Make one in each process, and share it."""
+    """Accepts events for a set of endpoints. Make one and share it, also across a fork."""
 
     def __init__(
         self,
