@@ -13,6 +13,7 @@ from webhookd.hermes.checks import check_hermes
 from webhookd.hermes.plugin import loads
 
 ENTRY = {"name": "ci", "url": "http://127.0.0.1:9/", "events": ["on_session_end"]}
+LOAD = "import time; from hermes_cli.plugins import discover_plugins; discover_plugins()"
 SHELL_HOOK = {"on_session_end": [{"command": "webhookd hook"}]}
 
 
@@ -70,6 +71,12 @@ def test_safe_mode_is_an_error(installed):
     assert "unset HERMES_SAFE_MODE" in found(installed, "error")
 
 
+def test_a_remote_config_is_named(installed):
+    installed.dotenv(HERMES_CONFIG_BACKEND="remote")
+
+    assert "add webhookd to plugins.enabled there" in found(installed, "warning")
+
+
 def test_profiles_that_would_share_a_state_folder_are_an_error(installed, make_home, monkeypatch, tmp_path):
     make_home(installed.path / "profiles" / "coder").configure(ENTRY).install()
     monkeypatch.setenv("WEBHOOKD_STATE_DIR", str(tmp_path))
@@ -81,14 +88,20 @@ def test_profiles_that_would_share_a_state_folder_are_an_error(installed, make_h
 def test_a_running_gateway_needs_a_restart_for_the_plugin_and_for_a_new_event(home):
     settings = home.gateway_settings("unused") | {"webhookd": {"autostart": False}}
     gateway = home.configure(ENTRY, **settings).start_gateway()
-    assert f"restart the Hermes gateway (pid {gateway.pid})" in found(home.install(), "error")
+    restart = f"restart the Hermes gateway (pid {gateway.pid}) with `hermes gateway restart`"
+    terminal = home.install().start_python(f"{LOAD}; print('loaded', flush=True); time.sleep(300)")
+    terminal.wait_for("loaded")
+    assert f"{restart}: it has not loaded the plugin" in found(home, "error")
+    terminal.stop()
     gateway.stop(90)
 
     gateway = home.start_gateway()
     eventually(lambda: loads.running(home.state_dir))
     assert found(home, "error") == ""
     home.configure(ENTRY | {"events": ["post_llm_call"]}, **settings).install()
-    advice = f"restart Hermes (pid {gateway.pid}): until then it does not capture post_llm_call"
+    advice = (
+        f"(pid {gateway.pid}) with `hermes gateway restart`: until then it does not capture post_llm_call"
+    )
     assert advice in home.run("status", exits=1).stdout
 
     gateway.kill()

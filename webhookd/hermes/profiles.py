@@ -6,6 +6,9 @@ from pathlib import Path
 from webhookd.config import locate
 from webhookd.hermes import bundle
 
+# From Hermes 0.23 on, a gateway that outlives the terminal runs its turns.
+RESTART = "Restart Hermes if it is running, and its gateway with `hermes gateway restart`."
+
 
 def homes() -> list[Path]:
     root = locate.profile_home("default")

@@ -196,7 +196,7 @@ def _offer_install(path: Path, yes: bool) -> None:
             warn(f"Hermes does not have this webhookd's plugin yet; {profiles.run_install(path)}")
             return
     install.install(plan)
-    say("Installed. " * plan.changes_anything + "Restart Hermes if it is running.")
+    say("Installed. " * plan.changes_anything + profiles.RESTART)
 
 
 def _test_event(config: Config, name: str) -> Event:

@@ -48,7 +48,7 @@ def install(
             endpoints = plural(len(plan.config.endpoints), "endpoint")
             _done(f"Installed in {plan.home}, with {endpoints}.", backup)
     if any(plan.changes_anything for plan in plans):
-        say("Restart Hermes if it is running. `webhookd doctor` checks the whole way.")
+        say(f"{profiles.RESTART} `webhookd doctor` checks the whole way.")
     if not (config or profile) and not all(map(bundle.record, profiles.homes())):
         say("Other Hermes profiles do not have it yet: add --all-profiles, or --profile NAME.")
 
@@ -72,9 +72,7 @@ def uninstall(
         return
     for plan in plans:
         if plan.changes_anything:
-            _done(
-                f"Uninstalled from {plan.home}. Restart Hermes if it is running.", installing.uninstall(plan)
-            )
+            _done(f"Uninstalled from {plan.home}. {profiles.RESTART}", installing.uninstall(plan))
 
 
 def stop(config: ConfigOption = None, profile: ProfileOption = None) -> None:

@@ -40,14 +40,15 @@ def _findings(config: Config) -> list[Finding]:
         return [Finding("error", f"Hermes reads only UTF-8, so it ignores {config.path}; save it as UTF-8")]
 
     hooks = shellhooks.find(document)
-    findings = [*_environment(env), *shellhooks.consent(config, document, env, hooks), *_autostart(config)]
+    hermes = loads.latest(config.state_dir)
+    findings = list(_environment(env, has_loaded=hermes is not None))
+    findings += [*shellhooks.consent(config, document, env, hooks), *_autostart(config)]
     findings += [*elsewhere.other_profiles(config), *elsewhere.managed_config(config)]
     if hooks and not bundle.record(config.path.parent):
         return [*findings, *shellhooks.without_plugin(config, hooks)]
     findings += _plugin(config, document)
     if handover.is_enabled(document):
         findings += [*events.restarts(config), *shellhooks.captured_twice(config, hooks)]
-    hermes = loads.latest(config.state_dir)
     for endpoint in config.endpoints.values():
         if endpoint.enabled:
             findings += events.event_names(endpoint, hermes)
@@ -79,11 +80,14 @@ def _plugin(config: Config, document: Any) -> Iterator[Finding]:
         yield Finding("ok", "the Hermes plugin is installed, enabled and up to date")
 
 
-def _environment(env: Environment) -> Iterator[Finding]:
+def _environment(env: Environment, *, has_loaded: bool) -> Iterator[Finding]:
     if is_on(env.get("HERMES_SAFE_MODE")):
         yield Finding(
             "error", "Hermes is in safe mode, where no plugin or shell hook runs; unset HERMES_SAFE_MODE"
         )
+    if (env.get("HERMES_CONFIG_BACKEND") or "").strip().lower() == "remote" and not has_loaded:
+        message = "Hermes takes its config from a remote service, and has yet to load the plugin"
+        yield Finding("warning", f"{message}; add webhookd to plugins.enabled there")
     if env.get("WEBHOOKD_STATE_DIR") != (os.environ.get("WEBHOOKD_STATE_DIR") or None):
         yield Finding(
             "error",

@@ -27,6 +27,7 @@ _SKIPPED_WHEN = {
 def restarts(config: Config) -> Iterator[Finding]:
     wanted = control.subscriptions_of(config)
     running = loads.running(config.state_dir)
+    gateways = {process["pid"] for process in running if process["via"] == "gateway"}
     for process in (process for process in running if process["via"] == "plugin"):
         needed = {hook for hook in process["hooks"] if wanted.wants(hook)}
         captured = set(process["registered"])
@@ -38,7 +39,7 @@ def restarts(config: Config) -> Iterator[Finding]:
         derives = REQUEST not in process["hooks"] and wanted.wants(RESOLVED)
         if derives and not set(prompts.HOOKS) <= captured:
             missing.add(REQUEST)
-        hermes = f"restart Hermes (pid {process['pid']})"
+        hermes = _restart(process["pid"], is_gateway=process["pid"] in gateways)
         if missing:
             yield Finding("error", f"{hermes}: until then it does not capture {', '.join(sorted(missing))}")
         elif process["digest"] != dig(bundle.record(config.path.parent), "digest"):
@@ -46,8 +47,15 @@ def restarts(config: Config) -> Iterator[Finding]:
         elif process["builtin_sends"] and not any(e.in_hooks for e in config.endpoints.values()):
             yield Finding("warning", f"{hermes}: until then its built-in sender serves the moved entries")
     pid = _gateway_pid(config.path.parent)
-    if pid and not running and wanted.events:
-        yield Finding("error", f"restart the Hermes gateway (pid {pid}): it has not loaded the plugin")
+    if pid and wanted.events and pid not in {process["pid"] for process in running}:
+        yield Finding("error", f"{_restart(pid, is_gateway=True)}: it has not loaded the plugin")
+
+
+def _restart(pid: int, *, is_gateway: bool) -> str:
+    """From Hermes 0.23 on the gateway also runs the terminal's turns, so closing that is not enough."""
+    if is_gateway:
+        return f"restart the Hermes gateway (pid {pid}) with `hermes gateway restart`"
+    return f"restart Hermes (pid {pid})"
 
 
 def event_names(endpoint: Endpoint, hermes: dict[str, Any] | None) -> Iterator[Finding]:
