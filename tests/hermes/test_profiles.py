@@ -191,3 +191,18 @@ def test_a_rename_under_a_running_worker_strands_nothing(profile, entry, receive
     if command:
         assert worker.wait(60) != 0
         assert str(job.path) in worker.output
+
+
+@on_both
+def test_a_hermes_that_runs_through_a_rename_loses_no_event(profile, entry, receiver):
+    work = profile("work").configure(entry).install()
+
+    work.script(f"""
+        import os
+        os.rename({str(work.path)!r}, {str(work.path.with_name("job"))!r})
+        invoke_hook("on_session_end", session_id="after")
+    """)
+
+    assert not work.state_dir.exists()
+    assert [delivery.state for delivery in profile("job").settled()] == ["delivered"]
+    assert sessions(receiver) == ["after"]

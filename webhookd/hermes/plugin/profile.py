@@ -25,13 +25,9 @@ class Profile:
         self.hooks = host.hook_names() or frozenset(installed["hooks"])
         # Hermes began to limit and skip callbacks after 0.19.0, whose hooks `install` has written down.
         self.skips_callbacks = not self.hooks <= frozenset(installed["hooks"])
-        self.name = Path(home).name if Path(home).parent.name == "profiles" else "default"
         self._launch_profile = launch_profile
-        self._config_path = os.path.join(home, "config.yaml")
-        self.state_dir = self._find_state_dir()
-        with suppress(OSError):  # private from the start, should someone have removed it
-            os.makedirs(self.state_dir, 0o700, exist_ok=True)
-        self._spool_dir = os.path.join(self.state_dir, "spool")
+        self._identity = os.lstat(home)
+        self._use_folder(home)
         self._version: list[int] | None = None
         self._wanted: dict[str, bool] = {}
         self._subscriptions = Subscriptions(())
@@ -63,16 +59,34 @@ class Profile:
             launch.tell_of_failure(self.state_dir, self.name)
         if launch.is_needed(self.state_dir):
             # Read again, so that a gateway needs no restart when `install` has named another webhookd.
-            command = json.loads(Path(self.home, INSTALLED).read_bytes())["command"]
+            command = json.loads(Path(self._folder, INSTALLED).read_bytes())["command"]
             env = launch.environment(self._subscriptions.variables, self._variable)
             try:
                 launch.start(command, self._config_path, self.state_dir, env)
             except OSError:
                 launch.tell_of_failure(self.state_dir, self.name)
 
+    def _use_folder(self, folder: str) -> None:
+        self._folder = folder  # It is `home`, until the profile is renamed.
+        self.name = Path(folder).name if Path(folder).parent.name == "profiles" else "default"
+        self._config_path = os.path.join(folder, "config.yaml")
+        self.state_dir = self._find_state_dir()
+        with suppress(OSError):  # private from the start, should someone have removed it
+            os.makedirs(self.state_dir, 0o700, exist_ok=True)
+        self._spool_dir = os.path.join(self.state_dir, "spool")
+
+    def _follow_rename(self) -> None:
+        """A Hermes that runs through a rename goes on with the old path, where no worker would look."""
+        for folder in Path(self.home).parent.glob("*") if self.name != "default" else ():
+            with suppress(OSError):
+                if str(folder) != self._folder and os.path.samestat(folder.lstat(), self._identity):
+                    self._use_folder(str(folder))
+                    self.turns = None
+
     def _refresh(self) -> None:
+        self._follow_rename()
         version = version_of(self._config_path)
-        config = host.config() if host.home() == self.home else None  # Hermes reads only the firing one
+        config = host.config() if host.home() == self._folder else None  # Hermes reads only the firing one
         if config is None:
             latest = load_snapshot(self.state_dir) or Subscriptions(())
         else:
@@ -94,7 +108,7 @@ class Profile:
         chosen = self._variable("WEBHOOKD_STATE_DIR")
         if chosen:
             return os.path.abspath(os.path.expanduser(chosen))
-        return os.path.join(self.home, ".webhookd", "config")
+        return os.path.join(self._folder, ".webhookd", "config")
 
     def _variable(self, name: str) -> str | None:
         if host.home() not in (None, self.home):
