@@ -20,10 +20,24 @@ outbox = Outbox.from_config()
 outbox.deliveries()  # It has used the database by the time of the fork, as a start-up check would.
 
 
+def emit_in_turn(*event, **options):
+    """On a slow machine, an emit may wait for SQLite's lock for over five seconds, and is then refused.
+
+    There is no `event_id`, so a refusal that had stored the event after all would show as a second delivery.
+    """
+    for _ in range(5):
+        try:
+            return outbox.emit(*event, **options)
+        except OutboxError as error:
+            if "locked by another process" not in str(error):
+                raise
+    return outbox.emit(*event, **options)
+
+
 def visit(tenant, n):
     """List, emit and read for one tenant. Returns what it was told."""
     endpoints = outbox.endpoints.list(tenant)
-    receipt = outbox.emit("order.paid", {"tenant": tenant, "n": n}, tenant=tenant, session_id=f"order-{n}")
+    receipt = emit_in_turn("order.paid", {"tenant": tenant, "n": n}, tenant=tenant, session_id=f"order-{n}")
     log = outbox.deliveries(tenant=tenant, session_id=f"order-{n}")
     return {
         "tenant": tenant,
