@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from webhookd.config import Retry, load_config
+from webhookd.config.given import GivenConfig
 from webhookd.errors import EntryError
 
 
@@ -240,6 +241,34 @@ def test_an_unchanged_entry_keeps_the_name_and_fingerprint_that_version_1_0_0_ga
         "everything": "6c525b8759d5b8f",
         "held": "e062f328c445579",
     }
+
+
+def test_an_unchanged_entry_keeps_the_fingerprint_that_version_1_1_0_gave_it(project):
+    project.write(".env", "KEY=a-secret-key")
+    text = Path(__file__).with_name("every-key-of-1.1.0.yaml").read_text()
+    endpoints = load_config(project.write("webhookd.yaml", text)).endpoints
+    assert {name: endpoint.fingerprint for name, endpoint in endpoints.items()} == {
+        "digest": "ea5c9308b9fc291",
+        "small": "d42f72683a949a1",
+        "mail": "bc04d00bb11e725",
+        "held": "cf3976fddeb1515",
+    }
+
+
+def test_a_programs_entry_keeps_the_name_and_fingerprint_that_version_1_1_0_gave_it():
+    entry = {
+        "url": "https://example.com/hook",
+        "events": ["order.*", 7],
+        "secret": None,
+        "enabled": True,
+        "timeout": 2.9,
+        "headers": {"X-On": True, "X-Version": 1.5},
+        "retry": {"first_delay": 1e-3, "max_attempts": 3, "max_delay": None},
+        "when": {"extra.total": [1, None, "y"]},
+        "rate_limit": None,
+    }
+    (endpoint,) = GivenConfig("a.db", [entry], None, lambda each: each).current.endpoints.values()
+    assert (endpoint.name, endpoint.fingerprint) == ("example.com-ff6fb2", "8657740cdcce9e9")
 
 
 def test_a_new_client_secret_changes_the_fingerprint(entry):
