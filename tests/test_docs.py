@@ -12,9 +12,9 @@ from ruamel.yaml.tokens import ScalarToken
 
 from webhookd.cli import app
 from webhookd.config import load_config
+from webhookd.config.checks import refine
 from webhookd.config.schema import values
 from webhookd.config.schema.keys import EntryKeys, SettingKeys
-from webhookd.endpoints.checks import refine
 from webhookd.formats import NAMES as FORMATS
 from webhookd.signing.keys import new_secret
 

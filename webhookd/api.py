@@ -16,9 +16,9 @@ from webhookd import djangotests, jsontext
 from webhookd.cipher import Cipher
 from webhookd.clock import Clock
 from webhookd.config import find_config
+from webhookd.config.checks import refine
 from webhookd.config.given import GivenConfig, as_written
 from webhookd.encoding import Secret, revealed
-from webhookd.endpoints.checks import refine
 from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldError
 from webhookd.event import MAX_BYTES, Event, Receipt, label_of, to_event
 from webhookd.event.tenant import TenantId, check_tenant

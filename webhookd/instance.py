@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Self
 
 from webhookd.clock import Clock
 from webhookd.config import Config, LiveConfig, Problem
+from webhookd.config.checks import refine
 from webhookd.config.given import GivenConfig
 from webhookd.config.locate import ensure_state_dir
-from webhookd.endpoints.checks import refine
 from webhookd.errors import OutboxError
 from webhookd.event import Event, Receipt
 from webhookd.intake.accept import Intake

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from tests.formats.services import DESTINATIONS
 from tests.support.receiver import Reply
 from webhookd.config import load_config
-from webhookd.editing import yamltext
-from webhookd.editing.newentry import NewEntry
-from webhookd.endpoints.checks import refine
+from webhookd.config.checks import refine
+from webhookd.config.editing import yamltext
+from webhookd.config.editing.newentry import NewEntry
 from webhookd.hermes import bundle
 
 # Nothing is sent to these: every command that names one has --no-test.

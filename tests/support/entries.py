@@ -3,7 +3,7 @@
 import pytest
 
 from webhookd.config import load_config
-from webhookd.endpoints.checks import refine
+from webhookd.config.checks import refine
 from webhookd.redaction import Redactor
 
 

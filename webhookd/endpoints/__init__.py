@@ -1,1 +1,1 @@
-"""Whether an endpoint can be used, and which events it wants."""
+"""Which events an endpoint wants, and how a tenant's endpoint is stored."""

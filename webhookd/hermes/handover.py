@@ -6,9 +6,9 @@ from typing import Any
 from ruamel.yaml.error import YAMLError
 
 from webhookd.config import Config
-from webhookd.editing import yamltext
-from webhookd.editing.entries import MOVED, NATIVE
-from webhookd.editing.yamltext import items_at
+from webhookd.config.editing import yamltext
+from webhookd.config.editing.entries import MOVED, NATIVE
+from webhookd.config.editing.yamltext import items_at
 from webhookd.errors import ConfigError
 from webhookd.hermes.subscriptions import dig
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from webhookd import spool
 from webhookd.config import Config, Settings, load_config
+from webhookd.config.checks import refine
+from webhookd.config.editing import yamltext
+from webhookd.config.editing.files import ConfigFile, write_atomically
 from webhookd.config.entry import HERMES_KEYS
 from webhookd.config.locate import HERMES_NAME, ensure_state_dir, state_dir_for
-from webhookd.editing import yamltext
-from webhookd.editing.configfile import ConfigFile, write_atomically
-from webhookd.endpoints.checks import refine
 from webhookd.errors import WebhookdError
 from webhookd.event.catalog import PLUGIN_EVENTS
 from webhookd.hermes import bundle, control, handover, launch

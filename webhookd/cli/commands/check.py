@@ -91,7 +91,7 @@ def doctor(
 
 def _load(path: Path) -> "Config":
     from webhookd.config import load_config
-    from webhookd.endpoints.checks import refine
+    from webhookd.config.checks import refine
 
     return load_config(path, refine)
 

@@ -17,10 +17,10 @@ from webhookd.cli.commands.hermes import show_plan
 from webhookd.cli.options import ConfigOption, ProfileOption, TenantOption, YesOption, confirm, open_instance
 from webhookd.cli.output import plural, quote, say, warn
 from webhookd.config import Config, load_config, locate
+from webhookd.config.editing import entries
+from webhookd.config.editing.files import EnvFile
+from webhookd.config.editing.newentry import NewEntry, new_entry, parse_settings
 from webhookd.config.environment import REFERENCE, Environment
-from webhookd.editing import entries
-from webhookd.editing.envfile import EnvFile
-from webhookd.editing.newentry import NewEntry, new_entry, parse_settings
 from webhookd.errors import ConfigError, UsageError
 from webhookd.event import Event
 from webhookd.event.descriptions import GROUPS

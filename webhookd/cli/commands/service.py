@@ -9,8 +9,8 @@ import typer
 from webhookd.cli.options import ConfigOption, ProfileOption
 from webhookd.cli.output import say
 from webhookd.config import find_config, load_config
+from webhookd.config.editing.files import write_atomically
 from webhookd.config.locate import ensure_state_dir
-from webhookd.editing.configfile import write_atomically
 from webhookd.errors import UsageError
 from webhookd.hermes.service import launchd_agent, systemd_unit
 

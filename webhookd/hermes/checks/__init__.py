@@ -10,8 +10,8 @@ from ruamel.yaml.error import YAMLError
 
 from webhookd import presence
 from webhookd.config import Config
+from webhookd.config.editing import yamltext
 from webhookd.config.environment import Environment
-from webhookd.editing import yamltext
 from webhookd.encoding import decode_text
 from webhookd.errors import ConfigError
 from webhookd.health.judge import Finding

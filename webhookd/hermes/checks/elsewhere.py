@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml.error import YAMLError
 
 from webhookd.config import Config, locate
-from webhookd.editing import yamltext
+from webhookd.config.editing import yamltext
 from webhookd.encoding import decode_text
 from webhookd.health.judge import Finding
 from webhookd.hermes import bundle, handover, profiles

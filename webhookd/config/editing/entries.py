@@ -12,12 +12,11 @@ from ruamel.yaml.error import YAMLError
 
 from webhookd import presence
 from webhookd.config import Config, load_config
+from webhookd.config.checks import refine
+from webhookd.config.editing import yamltext
+from webhookd.config.editing.files import ConfigFile, EnvFile, write_atomically
+from webhookd.config.editing.newentry import NewEntry, variable_prefix
 from webhookd.config.locate import ensure_state_dir, state_dir_for
-from webhookd.editing import yamltext
-from webhookd.editing.configfile import ConfigFile, write_atomically
-from webhookd.editing.envfile import EnvFile
-from webhookd.editing.newentry import NewEntry, variable_prefix
-from webhookd.endpoints.checks import refine
 from webhookd.errors import ConfigError, NotFoundError, UsageError
 
 NATIVE = ("hooks", "outbound")

@@ -11,9 +11,9 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from webhookd.config.editing import yamltext
 from webhookd.config.secrecy import is_credential, names_a_secret
 from webhookd.config.urls import url_secrets
-from webhookd.editing import yamltext
 from webhookd.errors import UsageError
 from webhookd.formats.body import REQUEST
 from webhookd.formats.recognition import Destination

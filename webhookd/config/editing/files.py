@@ -1,12 +1,16 @@
-"""A user's config.yaml: rewritten in its own encoding and line ends, its changes shown without secrets."""
+"""A user's config and `.env` on disk, each rewritten in one step and in its own encoding and line ends."""
 
 import difflib
+import io
 import json
 import os
 import re
 import time
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
+
+from dotenv.parser import parse_stream
 
 from webhookd.config import owner
 from webhookd.config.urls import MASK, show_url
@@ -60,6 +64,44 @@ class ConfigFile:
         return kept
 
 
+class EnvFile:
+    """Adds and removes variables. Every other byte stays."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._raw = read_if_there(path)
+        self._codec = exact_codec(self._raw or b"")
+        text = (self._raw or b"").decode(self._codec, "surrogateescape")
+        self._text = text.removeprefix("\ufeff")
+        self._mark = text.removesuffix(self._text)
+        self._bindings = list(parse_stream(io.StringIO(self._text, newline="")))
+        self.names = {binding.key for binding in self._bindings if binding.key}
+
+    def add(self, variables: Mapping[str, str]) -> None:
+        end = "\r\n" if "\r\n" in self._text else "\n"
+        text = self._text if self._text.endswith(("\n", "\r")) or not self._text else self._text + end
+        self._write(text + "".join(f"{name}={_quoted(value)}{end}" for name, value in variables.items()))
+
+    def remove(self, names: Collection[str]) -> None:
+        # The parser counts the blank lines above a variable as its own.
+        lines = (
+            re.sub(r"(?s)[ \t]*\S.*", "", binding.original.string)
+            if binding.key in names
+            else binding.original.string
+            for binding in self._bindings
+        )
+        self._write("".join(lines))
+
+    def restore(self) -> None:
+        if self._raw is None:
+            self.path.unlink(missing_ok=True)
+        else:
+            write_atomically(self.path.resolve(), self._raw)
+
+    def _write(self, text: str) -> None:
+        write_atomically(self.path.resolve(), (self._mark + text).encode(self._codec, "surrogateescape"))
+
+
 def read_if_there(path: Path) -> bytes | None:
     try:
         return path.read_bytes()
@@ -98,3 +140,9 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
 def _masked(line: str) -> str:
     line = _URL.sub(lambda url: show_url(url[0]), line)
     return _SECRET_VALUE.sub(lambda pair: pair[0] if "${" in pair[2] else pair[1] + MASK, line)
+
+
+def _quoted(value: str) -> str:
+    if re.fullmatch(r"[\w/:.@%+=,-]+", value):
+        return value
+    return "'" + re.sub(r"(['\\])", r"\\\1", value) + "'"

@@ -10,9 +10,9 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from webhookd.editing.yamlspans import KeyPath as KeyPath
-from webhookd.editing.yamlspans import find, parse, require
-from webhookd.editing.yamlspans import load as load
+from webhookd.config.editing.yamlspans import KeyPath as KeyPath
+from webhookd.config.editing.yamlspans import find, parse, require
+from webhookd.config.editing.yamlspans import load as load
 from webhookd.errors import ConfigError
 
 _DASH = re.compile(r"^ *(?=-\s)", re.M)  # the indentation before an item of a list
