@@ -22,7 +22,7 @@ from starlette.datastructures import Secret
 
 import webhookd
 from webhookd import ConfigError, EventError, FieldError, Outbox
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 from webhookd.testing import capture
 
 KEY = new_secret()

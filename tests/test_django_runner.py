@@ -11,7 +11,7 @@ from sqlalchemy import make_url
 
 from tests.support.programs import ROOT
 from webhookd import Outbox
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 # Django imports this before it sets up the tests, and the views only afterwards.
 MODELS = """

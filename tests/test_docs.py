@@ -16,7 +16,7 @@ from webhookd.config.checks import refine
 from webhookd.config.schema import values
 from webhookd.config.schema.keys import EntryKeys, SettingKeys
 from webhookd.formats import NAMES as FORMATS
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -27,7 +27,7 @@ from tests.support.programs import need
 from tests.support.samples import sample_event, sample_events
 from tests.support.servers import ntfy_messages, ntfy_server, serving
 from tests.support.waiting import eventually
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 DOCS = Path(__file__).parents[1] / "docs"
 SECRET = new_secret()

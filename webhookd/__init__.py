@@ -38,14 +38,14 @@ if TYPE_CHECKING:
     )
     from webhookd.event import Receipt
     from webhookd.operations.tenants import TenantEndpoint
-    from webhookd.signing.verify import verify
+    from webhookd.signing import verify
 
 _HOMES = {
     "Outbox": "api",
     "Receipt": "event",
     "TenantEndpoint": "operations.tenants",
     "include_name": "autogenerate",
-    "verify": "signing.verify",
+    "verify": "signing",
 }
 
 

@@ -20,8 +20,7 @@ from webhookd.config.checks import refine
 from webhookd.config.given import GivenConfig, as_written
 from webhookd.encoding import Secret, revealed
 from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldError
-from webhookd.event import MAX_BYTES, Event, Receipt, label_of, to_event
-from webhookd.event.tenant import TenantId, check_tenant
+from webhookd.event import MAX_BYTES, Event, Receipt, TenantId, check_tenant, label_of, to_event
 from webhookd.instance import Instance
 from webhookd.intake.prepare import Prepared
 from webhookd.operations import log, tenants

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from webhookd.config.model import Settings
 from webhookd.errors import ConfigError, DamagedError, MissingKeyError
-from webhookd.signing.keys import secret_bytes
+from webhookd.signing import secret_bytes
 
 # Either half gives sealed bytes away, so damage to the marker cannot pass them off as plain ones.
 _FIRST_HALF, _SECOND_HALF = b"\xffwhd", b"\xfegc1"

@@ -16,7 +16,7 @@ from webhookd.outbox import schema, tenants
 from webhookd.outbox.database.dialect import update_rows
 from webhookd.outbox.history import tallies
 from webhookd.outbox.queue import finish
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 # A tenant has one endpoint for each of these events, and all five take TO_ALL too.
 KINDS = (NAME, "order.paid", "order.sent", "order.returned", "order.refunded")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.samples import EVENTS_FILE, sample_events
 from webhookd.errors import EventError, EventTooLargeError
 from webhookd.event import MAX_BYTES
-from webhookd.event.files import read_events
+from webhookd.eventfiles import read_events
 
 GOOD = '{"hook_event_name": "a"}\n'
 VALUES = st.recursive(

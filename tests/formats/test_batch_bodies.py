@@ -23,7 +23,7 @@ from webhookd.errors import NothingToSend, RenderError
 from webhookd.event.catalog import KNOWN_EVENTS
 from webhookd.event.examples import example
 from webhookd.formats.request import build_batch_request
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 BATCH = {"max": 100}
 PAIR = [event(extra={"n": 0}), event("order.paid", {"n": 1, "text": "a\nb"}, profile="home")]

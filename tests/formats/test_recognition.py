@@ -1,7 +1,6 @@
 import pytest
 
-from webhookd.formats import NAMES
-from webhookd.formats.recognition import destination_for, recognise
+from webhookd.formats import NAMES, destination_for, recognise
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from tests.support.receiver import Reply
 from tests.support.samples import sample_events
 from tests.support.servers import ntfy_messages, ntfy_server
 from tests.support.waiting import eventually
-from webhookd.signing.keys import new_keypair, new_secret
+from webhookd.signing import new_keypair, new_secret
 
 
 def test_every_sample_reaches_every_destination(rig, make_receiver):

@@ -15,7 +15,7 @@ from webhookd.endpoints.stored import Definition, StoredEndpoint
 from webhookd.formats.answers import read_answer
 from webhookd.formats.request import runs_templates, show_request
 from webhookd.outcome import Answer
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 SECRET = new_secret()
 

@@ -14,7 +14,7 @@ from webhookd.errors import OutboxFullError
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
 from webhookd.operations.status import status
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 State = namedtuple("State", "reach level health delivery says told")
 STATES = {}

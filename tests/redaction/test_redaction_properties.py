@@ -10,7 +10,7 @@ from tests.redaction.planted import ORDINARY, RANDOM, SECRETS
 from tests.support.events import accepted, event, json_values
 from webhookd import jsontext
 from webhookd.redaction import MASK, Redactor, masked_paths
-from webhookd.redaction.search import portable_search_for, search_for
+from webhookd.redaction.rules import portable_search_for, search_for
 
 FRAGMENTS = [
     *("password", "token", "api", "key", "secret", "pass", "auth", "cookie", "Bearer ", "ghp_", "sk-", "eyJ"),

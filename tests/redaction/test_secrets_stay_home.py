@@ -15,7 +15,7 @@ from tests.support.rig import Rig
 from tests.support.samples import sample_events
 from webhookd.errors import ConfigError
 from webhookd.outbox import schema
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 # They have no telling shape, so only the config can say that they are secrets.
 PLACES = ("sign", "bearer", "header", "hook", "query", "login", "topic")

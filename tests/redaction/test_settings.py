@@ -10,7 +10,7 @@ from tests.redaction.planted import PASSWORD, RANDOM
 from tests.rules.driver import Script
 from tests.support.events import accepted, body_for, event
 from webhookd.errors import RedactionError
-from webhookd.redaction import Redactor, masked_paths, patterns
+from webhookd.redaction import Redactor, masked_paths, rules
 
 EMAIL = r"[\w.+-]+@[\w-]+\.[\w.]+"
 TOKEN = f"ghp_{RANDOM}"
@@ -33,8 +33,8 @@ def stored(redactor, extra=None, **keys):
 
 @pytest.fixture
 def little_time(monkeypatch):
-    monkeypatch.setattr(patterns, "_SECONDS", 0.05)
-    monkeypatch.setattr(patterns, "_SECONDS_PER_BYTE", 0)
+    monkeypatch.setattr(rules, "_PATTERN_SECONDS", 0.05)
+    monkeypatch.setattr(rules, "_PATTERN_SECONDS_PER_BYTE", 0)
 
 
 @pytest.mark.usefixtures("little_time")

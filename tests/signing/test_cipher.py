@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from webhookd.cipher import Cipher
 from webhookd.config.model import Settings
 from webhookd.errors import ConfigError, DamagedError, MissingKeyError
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 NEW, OLD = new_secret(), new_secret()
 

@@ -11,9 +11,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.events import NOW, event, request_for
 from webhookd import VerificationError, verify
-from webhookd.signing.keys import new_keypair, new_secret
-from webhookd.signing.signatures import SCHEMES
-from webhookd.signing.verify import check_signature
+from webhookd.signing import SCHEMES, check_signature, new_keypair, new_secret
 
 # Published with the Standard Webhooks libraries, by Svix, and in GitHub's docs.
 FIRST = ("msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", b'{"test": 2432232314}')

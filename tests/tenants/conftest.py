@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.rig import Rig
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 SETTINGS = {
     "encryption_key_env": "KEY",

@@ -15,7 +15,7 @@ from webhookd.config.model import Endpoint, Tenants
 from webhookd.config.units import parse_rate, show_rate
 from webhookd.endpoints.filters import subscribes
 from webhookd.errors import FieldError
-from webhookd.event.tenant import check_tenant
+from webhookd.event import check_tenant
 from webhookd.operations.tenants.fields import for_creating, for_updating
 
 URL = "https://shop.example/hook"

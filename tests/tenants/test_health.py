@@ -11,7 +11,7 @@ from tests.tenants.parts import emit
 from webhookd.operations import doctor, flush, log, repairs, status, tenants
 from webhookd.operations.log import Filter
 from webhookd.outbox import capacity
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 from webhookd.web.metrics import metrics
 
 

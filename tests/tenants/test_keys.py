@@ -8,7 +8,7 @@ from webhookd.errors import ConfigError, FieldError
 from webhookd.operations import tenants
 from webhookd.operations.tenants import keys
 from webhookd.outbox import tenants as table
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 URL = "https://shop.example/hook"
 OLD, NEW = new_secret(), new_secret()

@@ -13,7 +13,7 @@ from tests.tenants.parts import emit, rows
 from webhookd.errors import NotFoundError, UsageError
 from webhookd.operations import figures, log, repairs, status, tenants, trial
 from webhookd.operations.log import Filter
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 
 def populate(rig, url):

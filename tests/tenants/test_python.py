@@ -9,7 +9,7 @@ from standardwebhooks import Webhook
 
 from tests.support.waiting import eventually
 from webhookd import ConfigError, FieldError, NotFoundError, Outbox
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 from webhookd.testing import capture
 
 KEY = new_secret()

@@ -4,7 +4,7 @@ from tests.support.receiver import HANG, RESET, Reply
 from tests.support.rig import numbers
 from tests.support.samples import EVENTS_FILE, sample_events
 from tests.support.waiting import eventually
-from webhookd.event.files import read_events
+from webhookd.eventfiles import read_events
 
 SECRET = "a-secret-for-the-tests"
 HOURLY = {"first_delay": "1h"}

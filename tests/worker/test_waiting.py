@@ -13,7 +13,7 @@ from webhookd.cipher import Cipher
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
 from webhookd.outbox.queue import repairs as queue_repairs
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 from webhookd.worker.chores.cleaner import Cleaner
 from webhookd.worker.poller import Poller
 

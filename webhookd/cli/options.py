@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _tenant(given: str | None) -> str | None:
-    from webhookd.event.tenant import check_tenant
+    from webhookd.event import check_tenant
 
     return None if given is None else check_tenant(given)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from webhookd.errors import UsageError, VerificationError
 from webhookd.event import MAX_BYTES
-from webhookd.signing.verify import check_signature
+from webhookd.signing import check_signature
 
 HOST = "127.0.0.1"
 _LARGEST_BODY = 4 * MAX_BYTES  # escaping can make a body larger than its event

@@ -12,8 +12,8 @@ from webhookd.errors import EntryError
 from webhookd.formats import NAMES, Format, find_format
 from webhookd.formats.answers import ANSWER_KEYS
 from webhookd.formats.body import KEYS, PERMANENT
-from webhookd.formats.plan import address_templates, plan_for
-from webhookd.signing.signatures import SCHEMES
+from webhookd.formats.request import address_templates, plan_for
+from webhookd.signing import SCHEMES
 
 _DAY = 24 * 3600.0
 _SMALLEST_BODY = 256  # the keys that always stay take about 200 bytes

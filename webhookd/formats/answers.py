@@ -12,7 +12,7 @@ from webhookd.config.model import Endpoint, Retry
 from webhookd.errors import EventError, RenderError
 from webhookd.formats import find_format
 from webhookd.formats.base import amount
-from webhookd.formats.gateway import read_gateway
+from webhookd.formats.destinations.wake import read_gateway
 from webhookd.outcome import Answer, Gap, Outcome, Result
 
 ANSWER_KEYS = ("status", "json", "text")  # what `success_when` may use

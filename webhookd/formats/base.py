@@ -1,4 +1,4 @@
-"""What a format is, and the small readers that formats share."""
+"""What a format is, and the readers of options, answers and labels that formats share."""
 
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from webhookd import jsontext
+from webhookd.clock import parse_iso
 from webhookd.config.model import Endpoint
 from webhookd.errors import EntryError, EventError
 from webhookd.formats.body import Body, Subject
+from webhookd.formats.escaping import as_text
 from webhookd.outcome import Answer, Outcome
 
 Render = Callable[[Body], bytes]
@@ -74,3 +76,31 @@ def amount(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return number if 0 <= number < math.inf else None
+
+
+# Labels and times, for the formats that send logs and traces.
+
+_LONGEST_LABEL = 500  # characters, so at most the 2,048 bytes that Loki takes
+
+
+def own_labels(endpoint: Endpoint) -> dict[str, str]:
+    labels = endpoint.options.get("labels") or {}
+    if not isinstance(labels, Mapping):
+        raise EntryError("options", "options.labels must be a map, such as {team: platform}")
+    for name, value in labels.items():
+        if not isinstance(value, str | int | float) or not 0 < len(as_text(value)) <= _LONGEST_LABEL:
+            raise EntryError(
+                "options", f"options.labels.{name} must be text of 1 to {_LONGEST_LABEL} characters"
+            )
+        if "{{" in as_text(value):
+            raise EntryError("options", f"options.labels.{name} is fixed text, and cannot be a template")
+    return {str(name): as_text(value) for name, value in labels.items()}
+
+
+def labels_from(body: Body, **keys: str) -> dict[str, str]:
+    """A label for each of these keys that `fields` and `omit` have left with a value."""
+    return {label: text[:_LONGEST_LABEL] for label, key in keys.items() if (text := as_text(body.get(key)))}
+
+
+def nanoseconds(moment: str) -> str:
+    return str(round(parse_iso(moment) * 1e6) * 1000)

@@ -10,8 +10,8 @@ from itertools import chain
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 from webhookd.config.model import Config
-from webhookd.redaction.rule import LONGEST_HINT, Rule, Span, fold, masked, starting
-from webhookd.signing.keys import secret_bytes
+from webhookd.redaction.rules import LONGEST_HINT, Rule, Span, fold, masked, starting
+from webhookd.signing import secret_bytes
 
 _SHORTEST = 4  # hiding anything shorter would shred ordinary text, and give the secret away by the gaps
 _DISTINCT = 8  # a shorter secret is hidden only where it stands as a word of its own

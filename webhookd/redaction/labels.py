@@ -2,13 +2,105 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from webhookd.redaction import names
-from webhookd.redaction.joins import JOINS, QUOTE, REST_OF_LABEL, Label
-from webhookd.redaction.names import Place, is_secret, kind_of
-from webhookd.redaction.rule import Rule, Span, compiled
-from webhookd.redaction.unquoted import CALL, CODE, bare_value, is_a_name
-from webhookd.redaction.values import is_chosen, is_generated, is_literal
+from webhookd.redaction.names import (
+    Kind,
+    Look,
+    Place,
+    is_chosen,
+    is_generated,
+    is_literal,
+    is_secret,
+    kind_of,
+    look_of,
+)
+from webhookd.redaction.rules import Rule, Span, compiled
+
+# What may stand between a secret's name and its value.
+
+
+class Join(NamedTuple):
+    pattern: str
+    quoted: Place  # where a value in quotes stands after it
+    bare: Place  # where a value without quotes does
+
+
+class Label(NamedTuple):
+    """A secret's name as it was found in a text, and what stands around it."""
+
+    name: str
+    kind: Kind
+    join: str  # its key in _JOINS
+    sign: str  # the text between the name and the value
+    before: str  # the start of the line, or its last characters before the name
+
+
+_QUOTE = r"""(?:\\{0,7}+["'`])"""  # it may be escaped for the JSON or the shell around it
+_CLOSE = rf"{_QUOTE}?(?:\]|\[[0-9]{{0,4}}\])?\*{{0,2}}"  # what may close a name
+_GAP = r"[ \t]{0,40}+"
+_THEN_QUOTE = rf"(?=[bru]?{_QUOTE})"
+
+# The first that matches is taken. The comments show each with the name `password`.
+_JOINS = {
+    # password: |
+    "block": Join(rf"{_QUOTE}?: +[|>][+-]?{_GAP}\r?\n", Place.QUOTED, Place.QUOTED),
+    # password:, with the value on the next line or in a code fence
+    "below": Join(
+        rf"{_CLOSE}:\*{{0,2}}{_GAP}\r?\n(?:\s{{0,9}}```\w{{0,9}})?\s{{0,40}}+(?:- )?",
+        Place.PROSE,
+        Place.PROSE,
+    ),
+    # <password> and <key>password</key><string>
+    "element": Join(
+        rf"{_QUOTE}?>(?=[^<\n]{{1,512}}+</)|</(?:key|name)>\s{{0,40}}<(?:string|value)>",
+        Place.QUOTED,
+        Place.VARIABLE,
+    ),
+    # key="password" value=, and `name: PASSWORD` with `value:` on the next line
+    "sibling": Join(
+        rf"{_QUOTE}?,?\s{{1,40}}+{_QUOTE}?(?:[Vv]alue|content){_QUOTE}? ?[:=]{_GAP}",
+        Place.QUOTED,
+        Place.VARIABLE,
+    ),
+    # env.PASSWORD ||, ("--password", default=, and variable "password" { default =
+    "default": Join(
+        rf"{_QUOTE}?(?:, None)?[\])]?"
+        r"(?: (?:\|\||\?[?:]|or|\{) |, ?(?:default|fallback) ?= ?| \{[^{}]{0,240}?default += ?)"
+        + _THEN_QUOTE,
+        Place.QUOTED,
+        Place.QUOTED,
+    ),
+    # getenv("PASSWORD", and setPassword(
+    "argument": Join(rf"(?:{_QUOTE}, ?|\(){_THEN_QUOTE}", Place.PROSE, Place.PROSE),
+    # password: str =, and var password string =
+    "typed": Join(rf"(?:: ?[\w&\[\]<>|.' ]{{1,32}}?| string) = {_THEN_QUOTE}", Place.QUOTED, Place.QUOTED),
+    # password=, ["password"] = and 'password' =>
+    "equals": Join(rf"{_CLOSE}{_GAP}(?::=|=>|<-(?= )|(?:\?|\|\|)?=(?![=~])){_GAP}", Place.QUOTED, Place.BARE),
+    # password:, "password": and **Password:**
+    "colon": Join(rf"{_CLOSE} ?:(?![:/])(?:\*\*|__|\*(?= ))?{_GAP}", Place.QUOTED, Place.BARE),
+    # the password for admin is, Password [None]:, and | Password |
+    "prose": Join(
+        rf"{_CLOSE}(?: is \w{{1,12}}(?= for))?"
+        r"(?: (?:for|of|on)(?: [^\s:]{1,64}+){1,3}?| [0-9]| [\[(][^\n]{1,24}?[\])])?"
+        r"(?::| (?:is|was|(?:is |was |has been )?(?:set|reset|changed) to|to)(?: now)?:?| {1,40}+[-\u2013|])"
+        r"[ \t]{1,40}+\*{0,2}",
+        Place.PROSE,
+        Place.PROSE,
+    ),
+    # --password, ENV PASSWORD, and gh secret set PASSWORD --body
+    "space": Join(r"[ \t]{1,40}+(?:--(?:body|value)[ =])?(?![-=:])", Place.PROSE, Place.PROSE),
+    # Anything else. Only a generated word later on the line counts then.
+    "other": Join(r"(?=[^\w\s/])", Place.PROSE, Place.PROSE),
+}
+
+_ANY_JOIN = "|".join(f"(?P<{name}>{join.pattern})" for name, join in _JOINS.items())
+# From anywhere in a name to the start of its value. The group that matches is named for its join.
+_REST_OF_LABEL = rf"[\w.-]{{0,64}}+(?<!\.)(?:{_ANY_JOIN})"
+
+
+# Finding a name, and the value after it.
 
 # A string, with the prefix or the call that code may put before it, as in b"..." and SecretStr("...").
 _QUOTED = (
@@ -19,11 +111,11 @@ _QUOTED = (
 _BLOCK = r"([ \t]{1,40}+)(\S.*+(?:\n\1.*+)*+)"
 _SCHEME = r"(?i:basic|bearer|token|bot|apikey|key|splunk)"
 _AUTHORIZATION = (
-    rf"\[?(?:{QUOTE})?(?:(?P<known>{_SCHEME}) +|[A-Za-z][\w-]{{1,23}}+ +)?"
+    rf"\[?(?:{_QUOTE})?(?:(?P<known>{_SCHEME}) +|[A-Za-z][\w-]{{1,23}}+ +)?"
     r"""(\w{1,32}+=(?:"[^"\n]*+"|[^\s"'\\=]++)(?:,? ?\w{1,32}+=(?:"[^"\n]*+"|[^\s"'\\]++))*+"""
     r"|[\w.~+/=|:!*#-]{4,}+)"
 )
-_COOKIES = rf"""\[?(?:{QUOTE})?([\w.-]{{1,64}}+=(?![$<{{])((?:(?<==)"[^"\s]++"|[^\n"'\\])++))"""
+_COOKIES = rf"""\[?(?:{_QUOTE})?([\w.-]{{1,64}}+=(?![$<{{])((?:(?<==)"[^"\s]++"|[^\n"'\\])++))"""
 
 
 _SURE = (names.PASSWORD, names.SECRET, names.TOKEN, names.AUTHORIZATION, names.COOKIE)
@@ -36,7 +128,7 @@ _ANOTHER_SUBJECT = (
 
 
 def _find(text: str, starts: Sequence[int]) -> Iterator[Span]:
-    done, rest_of_label = 0, compiled(REST_OF_LABEL).match
+    done, rest_of_label = 0, compiled(_REST_OF_LABEL).match
     for at in starts:
         if at < done or not (match := rest_of_label(text, at)):
             continue
@@ -85,7 +177,7 @@ def _value(text: str, start: int, label: Label) -> tuple[Span | None, int]:
         group = quoted.lastindex or 0
         is_value = _is_quoted_secret(label, quoted, quoted[group])
         return (quoted.span(group), quoted.end()) if is_value else (None, start)
-    return bare_value(text, start, label)
+    return _bare_value(text, start, label)
 
 
 def _nearby(text: str, start: int, label: Label) -> Span | None:
@@ -110,7 +202,7 @@ def _header(text: str, start: int, label: Label) -> Span | None:
         match = compiled(_COOKIES).match(text, start) if label.join not in ("prose", "space") else None
         return match.span(1) if match and (len(match[2]) > 64 or is_literal(match[2])) else None
     match = compiled(_AUTHORIZATION).match(text, start)
-    if not match or compiled(CALL).match(text, match.start(2)) or compiled(CODE).fullmatch(match[2]):
+    if not match or compiled(_CALL).match(text, match.start(2)) or compiled(_CODE).fullmatch(match[2]):
         return None
     named = match["known"] and not label.sign.isspace() and label.join != "prose"
     return match.span(2) if (is_literal(match[2]) if named else _is_credential(match[2])) else None
@@ -132,7 +224,7 @@ def _is_quoted_secret(label: Label, quoted: re.Match[str], value: str) -> bool:
     if quoted["call"] and "secret" not in quoted["call"].lower():
         return False
     place = Place.PROSE if quoted["call"] else _place_of_quoted(label, value)
-    return is_secret(label.kind, place, value) and not (place is Place.PROSE and is_a_name(value))
+    return is_secret(label.kind, place, value) and not (place is Place.PROSE and _is_a_name(value))
 
 
 def _place_of_quoted(label: Label, value: str) -> Place:
@@ -143,7 +235,108 @@ def _place_of_quoted(label: Label, value: str) -> Place:
             return Place.QUOTED
         case "argument" if label.name.isupper() and not value.isupper():  # a default, or the next in a list
             return Place.QUOTED if compiled(r"\w\(.$").search(label.before) else Place.PROSE
-    return JOINS[label.join].quoted
+    return _JOINS[label.join].quoted
+
+
+# A value without quotes, where nothing says where it ends or that it is not code or prose.
+
+_SIGN = r"""[^\s"'`\\<]|\\(?![nrt"'\\])"""
+_WHOLE_WORD = rf"""["']?((?:(?!&&)(?:{_SIGN}))++)"""
+_TO_NEXT_PAIR = rf"""["']?((?:(?![&;,][A-Za-z_][\w .-]{{0,40}}+=|&&)(?:{_SIGN}))++)"""  # as in a query
+_PHRASE = r"[a-z]{2,16}+(?: [a-z]{2,16}+){2,23}+(?=\r?\n|\Z)"
+_LINE_END = r"""[ \t]*(?:[\r\n#"'\\]|\Z| -)"""
+
+_CALL = r"(?:[A-Za-z_*&$!][\w$.?:>-]{0,80}+)?[(\[{<]"
+_CODE = (
+    r"[a-z_$]\w*(?:(?:\??\.|->)\w+)+!?|\w+(?:\.|::)[A-Z_]+|[*&]\w+"  # settings.password, Config.DEFAULT
+    r"|bytes|bool|boolean|int|number|text|any|object|unknown|await|new|(?:[A-Z][a-z]+)*(?:Str|String|Field)"
+)
+# These words make a sentence about a password out of what could be a passphrase.
+_SENTENCE = (
+    r"\b(?:the|an?|is|are|was|be|must|should|not|no|to|too|of|for|in|with|and|or|if|that|this|you|your"
+    r"|password|please|cannot)\b"
+)
+
+
+def _bare_value(text: str, start: int, label: Label) -> tuple[Span | None, int]:
+    place = _place_of_bare(label)
+    if label.before.endswith("${"):  # the default in ${PASSWORD:-...}
+        match = compiled(r"-?([^\s{}?+][^\s{}]{0,255}+)\}").match(text, start)
+        return match.span(1) if match and is_secret(label.kind, Place.VARIABLE, match[1]) else None, start
+    if (call := compiled(_CALL).match(text, start)) and _is_call(text, call, place):
+        return None, call.end()  # its arguments may hold a secret
+    if span := _passphrase(text, start, label, place):
+        return span, span[1]
+    alone = label.name.isupper() and not label.before.endswith((";", "&", "?", ","))
+    match = compiled(_WHOLE_WORD if alone else _TO_NEXT_PAIR).match(text, start)
+    if not match:
+        return None, start
+    value = match[1].rstrip(".,;:)}*" if place is Place.PROSE else ",;:)}")  # the punctuation around it
+    if match[1].startswith("{") and match[1].rstrip(";").endswith("}"):  # as ODBC quotes a value
+        value = match[1].rstrip(";")
+    end = match.start(1) + len(value)
+    if is_secret(label.kind, place, value) and not _is_code_or_prose(text, end, value, label, place):
+        return (match.start(1), end), end
+    # A word after a space may be the next name. Other text is passed over, to keep the search linear.
+    return None, start if label.sign[-1].isspace() else end
+
+
+def _place_of_bare(label: Label) -> Place:
+    is_option = label.name.startswith("--")
+    if label.sign == "=" or (label.sign.startswith(": ") and label.name.isupper() and "_" in label.name):
+        return Place.VARIABLE if label.name.isupper() or is_option else Place.BARE
+    if label.sign == ":":  # as in auth:8080 and auth:user-1001
+        return Place.PROSE
+    if (label.join == "space" and is_option) or (label.join == "below" and label.sign.endswith(" ")):
+        return Place.BARE
+    return _JOINS[label.join].bare
+
+
+def _is_call(text: str, call: re.Match[str], place: Place) -> bool:
+    """A password may have a bracket in it too, so the rest must look like code."""
+    head = call[0][:-1]
+    if place is Place.VARIABLE and call[0] != "${":
+        closed = compiled(r"""["')\]]|[a-z_.]{1,40}+[)\],]""").match(text, call.end())
+        return bool(closed and head) and not is_chosen(head)
+    return (
+        bool(compiled(r"[a-z0-9_.]*").fullmatch(head))
+        or not is_chosen(head.strip("*&$!"))
+        or bool(kind_of(head))
+    )
+
+
+def _passphrase(text: str, start: int, label: Label, place: Place) -> Span | None:
+    """Several plain words that fill the line of a setting."""
+    if label.kind is not names.PASSWORD or place is Place.PROSE or label.before.strip(" \t+-0123456789:|"):
+        return None
+    match = compiled(_PHRASE).match(text, start)
+    return match.span() if match and (label.sign == "=" or not compiled(_SENTENCE).search(match[0])) else None
+
+
+def _is_code_or_prose(text: str, end: int, value: str, label: Label, place: Place) -> bool:
+    if place is Place.VARIABLE and label.sign.startswith(":") and look_of(value) is Look.WORDS:
+        return not compiled(_LINE_END).match(text, end)
+    if place is Place.VARIABLE:
+        return bool(compiled(r"(?:os|process|settings|config|self|var)\.[\w.]+").fullmatch(value))
+    if label.join == "below" and (text[end : end + 1] == ":" or not compiled(_LINE_END).match(text, end)):
+        return True  # a nested key, or a sentence
+    if _is_a_name(value) or (place is Place.PROSE and compiled(r"[\w.-]+=[^=]").match(value)):
+        return True
+    if look_of(value) > Look.WORDS and not compiled(r"(?:[a-z_]+[0-9]?\.)+[a-z_]+[0-9]?").fullmatch(value):
+        return False
+    if compiled(_CODE).fullmatch(value) or (label.join == "space" and value.isupper()):
+        return True
+    if label.sign == "=":
+        return text[end : end + 1] in (",", ")")
+    # With spaces around it, `=` is a setting only at the margin. Elsewhere it is code.
+    is_statement = "=" in label.sign and (label.before or "_" in value or "." in label.name)
+    return bool(is_statement) or label.before.endswith("/") or not compiled(_LINE_END).match(text, end)
+
+
+def _is_a_name(value: str) -> bool:
+    """One name beside another, as in `password=db_password` and `["password", "password2"]`."""
+    has_words = compiled(r"[A-Za-z][a-z]*(?:[_.-][A-Za-z]+|[A-Z][a-z]+)+[0-9]?|[A-Z_.]+[0-9]?|password[12]")
+    return len(value) < 40 and bool(has_words.fullmatch(value)) and kind_of(value) is not None
 
 
 RULES = (Rule(names.HINTS, _find),)

@@ -1,7 +1,10 @@
-"""Secrets that can be told by their own shape, or by the URL or the document that they stand in."""
+"""Secrets that can be told by their own shape, or by the URL, the code or the command that they stand in."""
 
-from webhookd.redaction.rule import WORD_START, Rule, around, compiled, starting, within
-from webhookd.redaction.values import is_chosen, is_generated, is_literal, is_random
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from webhookd.redaction.names import is_chosen, is_generated, is_literal, is_random
+from webhookd.redaction.rules import WORD_START, Rule, Span, around, compiled, fold, starting, within
 
 
 def _token(prefixes: str, rest: str) -> Rule:
@@ -118,11 +121,150 @@ IN_CODE = (
     ),
 )
 
-RULES = (*TOKENS, *IN_ADDRESSES, *IN_CODE)
-
 # Our own signatures, should a receiver echo the request: they are good for a replay while they are fresh.
 SIGNATURES = (
     around("sha256", r"sha256(?:=|%3[Dd]|\\u003[Dd])([0-9a-f]{64})"),
     around("v2", r"(?i)signature[-_]?v2(?:[-_]?previous)?[^\n]{1,24}?([0-9a-f]{64})"),
     around("v1,|v1a,", r"\bv1a?,((?:[A-Za-z0-9+=]|\\?/){43,}+)"),
 )
+
+
+# Private keys, whatever stands before each line, and also when only a part of one is shown.
+
+_MARKER = r"-{4,5} ?(BEGIN|END) ([A-Z0-9 ]{1,40}?) ?-{4,5}"
+_BASE64 = r"[A-Za-z0-9+/=]{16,}+"
+_FIRST_GAP = 300  # room for the headers of an encrypted key, or for a short last line
+_GAP = 200  # room for the file's name and the line's number, which grep puts before each line
+
+# How the first line of a key begins in base64, with or without the marker above it.
+_OPENINGS = {
+    "IBADANBgkqhkiG9w0BAQEFAAS": 6,  # PKCS 8 RSA; the number says how many characters come before
+    "IBAAKC": 6,  # PKCS 1 RSA
+    "MIGHAgEAMBMG": 0,  # PKCS 8 elliptic curve
+    "MHcCAQEE": 0,  # SEC 1 elliptic curve
+    "MC4CAQAwBQYDK2V": 0,  # Ed25519 and X25519
+    "b3BlbnNzaC1rZXktdjE": 0,  # OpenSSH
+    "LS0tLS1CRUdJTiBQUklWQVRF": 0,  # a whole PEM file, encoded once more
+    "LS0tLS1CRUdJTiBSU0EgUFJJVkFU": 0,
+    "LS0tLS1CRUdJTiBFQyBQUklWQVRF": 0,
+    "LS0tLS1CRUdJTiBPUEVOU1NI": 0,
+    "Private-Lines": 0,  # PuTTY
+}
+
+
+def _between_markers(text: str, starts: Sequence[int]) -> Iterator[Span]:
+    for left, right in pairwise([None, *compiled(_MARKER).finditer(text), None]):
+        body = text[left.end() if left else 0 : right.start() if right else None]
+        begins = left if left and left[1] == "BEGIN" and "PRIVATE KEY" in left[2] else None
+        ends = right if right and right[1] == "END" and "PRIVATE KEY" in right[2] else None
+        ahead = _key_length(body) if begins else 0
+        behind = _key_length(body[::-1]) if ends else 0
+        if (
+            begins
+            and ends
+            and (ahead or behind or compiled(r"(?:\s|\\n)*+[\w+/=.]++(?:\s|\\n)*+").fullmatch(body))
+        ):
+            yield begins.start(), ends.end()
+        elif begins and ahead:
+            yield begins.start(), begins.end() + ahead
+        elif ends and behind:
+            yield ends.start() - behind, ends.end()
+
+
+def _from_openings(text: str, starts: Sequence[int]) -> Iterator[Span]:
+    done = 0
+    for start in starts:
+        for opening, before in _OPENINGS.items():
+            if start >= done and text.startswith(opening, start):
+                first = max(start - before, 0)
+                done = _key_length(text, first)
+                if done > first:
+                    yield first, done
+
+
+def _key_length(text: str, start: int = 0) -> int:
+    """Where the lines of base64 end that follow each other from `start` on."""
+    end, search = start, compiled(_BASE64).search
+    position, gap = start, _FIRST_GAP
+    while (run := search(text, position, end + gap + 16)) and (
+        end == start or text.count("\n", end, run.start()) < 3
+    ):
+        whole = compiled(_BASE64).match(text, run.start()) or run
+        position = whole.end()
+        if _is_key_material(whole[0]):
+            end, gap = position, _GAP
+    return end
+
+
+def _is_key_material(run: str) -> bool:
+    """A path, a hash or a long name has the same characters, but one case, or no digit and few capitals."""
+    if len(run) >= 60:
+        return True
+    if run in (run.lower(), run.upper()):
+        return False
+    return compiled("[0-9+=]").search(run) is not None or sum(map(str.isupper, run)) > len(run) / 5
+
+
+PRIVATE_KEYS = (
+    Rule((fold("PRIVATE KEY"),), _between_markers),
+    Rule(tuple(map(fold, _OPENINGS)), _from_openings),
+)
+
+
+# Passwords that a command takes under a short option, on a command line or in a list of arguments.
+
+_NEXT = r"""(?:[ \t]++|\\?["'], ?\\?["'])"""  # from one argument to the next
+_LATER = rf"(?:(?:[^\n;|&]|(?<=\\)\n){{0,240}}?)??{_NEXT}"  # to a later argument of the same command
+_WORD = r"""[^\s'"\\;|&`<>]"""
+_ARGUMENT = (
+    rf"""(?:\\?'(?!, ?')([^'\n]{{1,256}}?)\\?'|\\?"(?!, ?\\?")([^"\n]{{1,256}}?)\\?"|((?!-){_WORD}++))"""
+)
+# Other programs' options begin with -p too: docker's ports, and find's -print.
+_NOT_A_PASSWORD = r"[0-9.]+(?::[0-9]+)+|rint[0f]?|rune|erm|ath"
+
+
+def _after(commands: str, option: str) -> Rule:
+    source = rf"{WORD_START}(?:{commands})[a-z-]{{0,8}}+(?=[ \t\\\"']){option}{_ARGUMENT}"
+    return starting(
+        commands, source, lambda value: is_literal(value) and not compiled(_NOT_A_PASSWORD).fullmatch(value)
+    )
+
+
+IN_COMMANDS = (
+    _after("mysql|mariadb|unrar", rf"{_LATER}-p"),
+    _after("7z x|7z e|7z a", rf"{_LATER}-p"),
+    _after("sshpass", rf"{_NEXT}-p{_NEXT}?"),
+    _after("login|mongo|twine", rf"{_LATER}-p{_NEXT}(?![0-9]{{1,5}}\b)"),
+    _after("redis-cli", rf"{_LATER}-a{_NEXT}"),
+    _after("sqlcmd|zip|unzip|mosquitto_pub|mosquitto_sub|ipmitool", rf"{_LATER}-P{_NEXT}?"),
+    _after("ldap|add-generic-password", rf"{_LATER}-w{_NEXT}"),
+    _after("ssh-keygen", rf"{_LATER}-[NP]{_NEXT}"),
+    _after("smbclient|rpcclient", rf"{_LATER}-U{_NEXT}[\w\\/.@-]{{1,64}}+%"),
+    _after("sqlplus", rf"{_NEXT}\w{{1,64}}+/"),
+    _after("htpasswd", rf"{_NEXT}-[A-Za-z]{{0,5}}b[A-Za-z]{{0,5}}(?:{_NEXT}{_WORD}{{1,200}}+){{2}}{_NEXT}"),
+    _after(
+        "rabbitmqctl add_user|rabbitmqctl change_password|net user", rf"{_NEXT}{_WORD}{{1,64}}+{_NEXT}(?!/)"
+    ),
+    _after("vault login", rf"{_NEXT}(?=[\w.-]{{20}})"),
+    _after("ConvertTo-SecureString", r" (?:-String )?"),
+    starting("pass:", rf"(?<=[ \t\"'])pass:({_WORD}{{3,}}+)", is_literal),  # OpenSSL
+    starting(
+        "curl ",
+        r"""curl\b(?:(?!curl\b)[^\n;|]|(?<=\\)\n){0,400}?[ \t"']"""
+        rf"""(?:-[a-zA-Z]{{0,4}}u|--user|--proxy-user)(?:{_NEXT}|=)?\\?["']?[^\s:"']{{0,128}}+:([^\s"'\\]++)""",
+        is_literal,
+    ),
+    starting(
+        "curl ",
+        r"""curl\b(?:(?!curl\b)[^\n;|]|(?<=\\)\n){0,400}?[ \t"']"""
+        rf"""(?:-b|--cookie){_NEXT}(?:\\?["']([\w.-]{{1,64}}+=(?!\$)[^\n"'\\]++)|([\w.-]{{1,64}}+=(?!\$){_WORD}++))""",
+    ),
+    around(
+        "sudo -S|chpasswd|--password-stdin|--with-token",
+        r"""echo +(?:-n )?["']?([^\s"'|]{1,256}+)["']? *\| *"""
+        r"""(?:sudo -S|(?:sudo )?chpasswd|[^\n|;]{0,200}?--(?:password-stdin|with-token))""",
+        is_literal,
+    ),
+)
+
+RULES = (*TOKENS, *IN_ADDRESSES, *IN_CODE, *PRIVATE_KEYS, *IN_COMMANDS)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from webhookd.errors import FieldError, NotFoundError
-from webhookd.event.tenant import check_tenant
+from webhookd.event import check_tenant
 from webhookd.instance import Instance
 from webhookd.operations import log, repairs, status, trial
 from webhookd.operations.endpoints import find_endpoint

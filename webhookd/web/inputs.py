@@ -12,7 +12,7 @@ from webhookd import jsontext
 from webhookd.clock import parse_iso
 from webhookd.config.units import parse_duration
 from webhookd.errors import UsageError
-from webhookd.event.tenant import check_tenant
+from webhookd.event import check_tenant
 from webhookd.instance import Instance
 from webhookd.operations.log import Filter, State
 from webhookd.web.access import sessions

@@ -14,9 +14,9 @@ from starlette.types import Receive, Scope, Send
 from webhookd import jsontext
 from webhookd.errors import EventError
 from webhookd.event import MAX_BYTES, MAX_HOPS, Event, Receipt, to_event
-from webhookd.event.files import read_events
+from webhookd.eventfiles import read_events
 from webhookd.instance import Instance
-from webhookd.signing.verify import check_signature
+from webhookd.signing import check_signature
 from webhookd.web.access.admission import Sender
 from webhookd.web.access.checks import Headers
 from webhookd.web.bodies import Bodies

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from starlette.types import Scope
 
 from webhookd.errors import UsageError
-from webhookd.event.tenant import check_tenant
+from webhookd.event import check_tenant
 
 TENANTS = "/v1/tenants/"
 PORTAL = "/portal/"

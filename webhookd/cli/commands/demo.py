@@ -14,7 +14,7 @@ from webhookd.cli.receiver import Arrival, Receiver
 from webhookd.errors import WebhookdError
 from webhookd.event import to_event
 from webhookd.event.examples import example
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 _TURN = ("on_session_start", "pre_tool_call", "post_tool_call", "on_session_end")
 _FAILURES = 3

@@ -13,8 +13,7 @@ from webhookd.cli.options import ConfigOption, JsonOption, ProfileOption, Tenant
 from webhookd.cli.output import Update, plural, print_json, progress, say, warn
 from webhookd.errors import UsageError
 from webhookd.event import Event, Receipt, to_event
-from webhookd.event.files import read_events
-from webhookd.event.packed import Packed
+from webhookd.eventfiles import Packed, read_events
 
 if TYPE_CHECKING:
     from webhookd.instance import Instance

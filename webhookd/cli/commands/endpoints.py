@@ -24,7 +24,7 @@ from webhookd.config.environment import REFERENCE, Environment
 from webhookd.errors import ConfigError, UsageError
 from webhookd.event import Event
 from webhookd.event.descriptions import GROUPS
-from webhookd.formats.recognition import Destination, choose, destination_for, missing_path, recognise
+from webhookd.formats import Destination, choose, destination_for, missing_path, recognise
 from webhookd.hermes import control, install, profiles
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The endpoint's name.")]

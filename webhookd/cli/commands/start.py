@@ -20,7 +20,7 @@ from webhookd.config import find_config, load_config, owner
 from webhookd.config.environment import VARIABLE_NAME, Environment
 from webhookd.config.locate import STANDALONE_NAME
 from webhookd.errors import ConfigError, EventError, UsageError
-from webhookd.signing.keys import new_keypair, new_secret
+from webhookd.signing import new_keypair, new_secret
 
 RECEIVE_PORT = 8656
 _VARIABLE = "WEBHOOK_SECRET"

@@ -53,7 +53,7 @@ def test(
 
 
 def _read_payload(path: Path) -> dict[str, Any]:
-    from webhookd.event.files import read_object
+    from webhookd.eventfiles import read_object
 
     with options.open_input(path) as stream:
         return read_object(stream, label=str(path))

@@ -15,9 +15,9 @@ from webhookd.config.editing import yamltext
 from webhookd.config.secrecy import is_credential, names_a_secret
 from webhookd.config.urls import url_secrets
 from webhookd.errors import UsageError
+from webhookd.formats import Destination
 from webhookd.formats.body import REQUEST
-from webhookd.formats.recognition import Destination
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 _ALERT_AFTER = "30s"  # A person at the keyboard has answered by then, and an approval has not timed out.
 _CAN_CLEAR = ("ntfy", "pagerduty")

@@ -5,10 +5,11 @@ import re
 from webhookd import jsontext
 from webhookd.config.model import Endpoint
 from webhookd.errors import EntryError
-from webhookd.formats.base import Format, RenderAny
+from webhookd.formats.base import Format, RenderAny, labels_from, nanoseconds, own_labels
 from webhookd.formats.body import Subject, each_body
-from webhookd.formats.logs import labels_from, nanoseconds, own_labels, read_loki
+from webhookd.outcome import Answer, Outcome, Result
 
+_BLOCKED = 260  # a status of Loki's own
 _LONGEST_LINE = 256_000
 _MOST_LABELS = 15
 _EVENT_LABELS = {"source": "source", "profile": "profile", "event": "hook_event_name"}
@@ -36,6 +37,12 @@ def _renderer(endpoint: Endpoint) -> RenderAny:
         )
 
     return render
+
+
+def read_loki(answer: Answer, now: float) -> Outcome | None:
+    if answer.status == _BLOCKED:
+        return Outcome(Result.DOWN, _BLOCKED, "Loki's operator has blocked ingestion, so nothing was stored")
+    return None
 
 
 # Loki drops a line that it already has, so a frozen one makes a repeated attempt harmless.

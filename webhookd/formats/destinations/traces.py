@@ -20,12 +20,20 @@ from webhookd import __version__, jsontext
 from webhookd.clock import parse_iso
 from webhookd.config.model import Endpoint
 from webhookd.errors import EntryError, NothingToSend
-from webhookd.formats.base import Format, Render, RenderBatch, amount, json_of, text_option
+from webhookd.formats.base import (
+    Format,
+    Render,
+    RenderBatch,
+    amount,
+    json_of,
+    labels_from,
+    own_labels,
+    text_option,
+)
 from webhookd.formats.body import Body
 from webhookd.formats.destinations import otlp
 from webhookd.formats.escaping import as_text
 from webhookd.formats.failure import failed
-from webhookd.formats.logs import labels_from, own_labels
 from webhookd.outcome import Answer, Outcome, Result
 
 _EVENTS = ("summary:turn", "summary:subagent")

@@ -4,7 +4,7 @@ A UsageError from here, such as a FieldError or a NotFoundError, may be shown to
 is for the operator, since it may name a setting or the database.
 """
 
-from webhookd.event.tenant import check_tenant
+from webhookd.event import check_tenant
 from webhookd.operations.tenants.endpoints import create, delete, get, list_, rotate_secret, update
 from webhookd.operations.tenants.erasing import Erased, erase
 from webhookd.operations.tenants.keys import key_problem, rekey

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from webhookd.config.schema.tenants import read_duration
 from webhookd.endpoints.stored import DISABLED_BY_HAND, Definition, StoredEndpoint, is_tenants, new_id
 from webhookd.errors import FieldError, NotFoundError, UsageError
-from webhookd.event.tenant import TenantId, check_tenant
+from webhookd.event import TenantId, check_tenant
 from webhookd.instance import Instance
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
@@ -19,7 +19,7 @@ from webhookd.operations.tenants import fields as given_fields
 from webhookd.operations.tenants import keys
 from webhookd.operations.tenants.shown import HIDDEN, TenantEndpoint, shown
 from webhookd.outbox import Connection, endpoints, tenants
-from webhookd.signing.keys import new_secret
+from webhookd.signing import new_secret
 
 # From an endpoint, its decrypted part and the time, to the first two as they are to be.
 Change = Callable[[StoredEndpoint, Definition, float], tuple[StoredEndpoint, Definition]]

@@ -4,7 +4,7 @@ import time
 
 import msgspec
 
-from webhookd.event.tenant import TenantId, check_tenant
+from webhookd.event import TenantId, check_tenant
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, memos, tenants
 from webhookd.outbox.history import erasure, retention, skips, tallies

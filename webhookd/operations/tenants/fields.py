@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from webhookd import signing
 from webhookd.config.model import Endpoint, Tenants
 from webhookd.config.schema import tenants as schema
 from webhookd.config.schema.values import quoted
 from webhookd.errors import FieldError
 from webhookd.operations.tenants.shown import HIDDEN
-from webhookd.signing import keys
 
 # What null stands for. In the other fields it has no meaning that is safe to guess when updating.
 _CLEARED: dict[str, Any] = {"description": "", "headers": {}, "rate_limit": None, "timeout": Endpoint.timeout}
@@ -22,7 +22,7 @@ def for_creating(given: Mapping[str, Any], allowed: Tenants) -> dict[str, Any]:
         raise FieldError("url", "url is missing; give one such as https://example.com/webhooks")
     values = {name: _value(name, value, allowed) for name, value in given.items() if value is not None}
     with_hidden_values(values.get("headers", {}), {})
-    return {"events": ("*",), "enabled": True, "secret": keys.new_secret()} | values
+    return {"events": ("*",), "enabled": True, "secret": signing.new_secret()} | values
 
 
 def for_updating(given: Mapping[str, Any], allowed: Tenants) -> dict[str, Any]:
@@ -86,6 +86,6 @@ def _value(name: str, given: Any, allowed: Tenants) -> Any:
 def _is_standard(secret: str) -> bool:
     """Whether it has the form and the length that Standard Webhooks asks for."""
     with suppress(ValueError):
-        key = keys.standard_key(secret) if secret.startswith(keys.SHARED) else None
+        key = signing.standard_key(secret) if secret.startswith(signing.SHARED) else None
         return isinstance(key, bytes) and 24 <= len(key) <= 64
     return False

@@ -5,7 +5,7 @@ import secrets
 
 from webhookd.config.schema.tenants import read_duration
 from webhookd.errors import ConfigError
-from webhookd.event.tenant import TenantId, check_tenant
+from webhookd.event import TenantId, check_tenant
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, memos
 

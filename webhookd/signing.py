@@ -1,21 +1,163 @@
-"""The receiver's side: is this request from someone who holds the key, and is it recent?"""
+"""Signing keys, the schemes that sign a request, and checking a signature as a receiver does."""
 
 import time
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from hmac import compare_digest
+from secrets import token_bytes
 from typing import Any, Protocol
 
 from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 from webhookd import jsontext
 from webhookd.clock import parse_iso, span
 from webhookd.encoding import Secret, revealed
 from webhookd.errors import EventError, VerificationError
-from webhookd.signing import keys, signatures
-from webhookd.signing.signatures import GITHUB, HERMES, STANDARD, SUFFIXES, V2, hmac_sha256
+
+# Keys, written as Standard Webhooks writes them.
+
+SHARED, PRIVATE, PUBLIC = "whsec_", "whsk_", "whpk_"
+_KEY_BYTES = 32
+
+
+def new_secret() -> str:
+    """A random secret that suits every signature, an API token and an encryption key."""
+    return _write_key(SHARED, token_bytes(_KEY_BYTES))
+
+
+def new_keypair() -> tuple[str, str]:
+    """An Ed25519 private key for the sender, and the public key for its receivers."""
+    key = Ed25519PrivateKey.generate()
+    public = key.public_key().public_bytes_raw()
+    return _write_key(PRIVATE, key.private_bytes_raw() + public), _write_key(PUBLIC, public)
+
+
+def standard_key(secret: str) -> bytes | Ed25519PrivateKey | Ed25519PublicKey:
+    """The key that a secret stands for in Standard Webhooks; bytes are for HMAC. Raises ValueError."""
+    if secret.startswith(SHARED):
+        return _read_key(SHARED, secret)
+    if secret.startswith(PRIVATE):
+        # The seed, alone or followed by the public key as Svix writes it.
+        return Ed25519PrivateKey.from_private_bytes(
+            _read_key(PRIVATE, secret, _KEY_BYTES, 2 * _KEY_BYTES)[:_KEY_BYTES]
+        )
+    if secret.startswith(PUBLIC):
+        return Ed25519PublicKey.from_public_bytes(_read_key(PUBLIC, secret, _KEY_BYTES))
+    return secret_bytes(secret)
+
+
+def secret_bytes(secret: str) -> bytes:
+    """A secret's own bytes, also where the environment held some that are not UTF-8."""
+    return secret.encode(errors="surrogateescape")
+
+
+def _write_key(prefix: str, key: bytes) -> str:
+    return prefix + b64encode(key).decode()
+
+
+def _read_key(prefix: str, secret: str, *lengths: int) -> bytes:
+    text = secret.removeprefix(prefix).strip().rstrip("=")  # a secret read from a file may end in a newline
+    try:
+        key = b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if not key:
+        raise ValueError(f"what follows {prefix} is not standard base64")
+    if lengths and len(key) not in lengths:
+        raise ValueError(f"a {prefix} key holds {' or '.join(map(str, lengths))} bytes, not {len(key)}")
+    return key
+
+
+# The sender's side. Each scheme is given its keys once, and then makes the headers for each attempt.
+
+Headers = list[tuple[str, str]]
+Signer = Callable[[str, str, bytes], Headers]  # from the delivery id, the time in seconds and the body
+Mac = Callable[[bytes, bytes], bytes]  # signs a prefix and a body as one, so that the body is not copied
+
+HERMES = "X-Hermes-Signature-256"
+TIMESTAMP = "X-Webhook-Timestamp"
+V2 = "X-Webhook-Signature-V2"
+GITHUB = "X-Hub-Signature-256"
+STANDARD_ID, STANDARD_TIMESTAMP, STANDARD = "webhook-id", "webhook-timestamp", "webhook-signature"
+# Receivers compare those three hex headers whole, so the old key's signature needs a header of its own.
+SUFFIXES = ("", "-Previous")
+
+
+def hmac_sha256(key: bytes) -> Mac:
+    keyed = HMAC(key, SHA256())
+
+    def digest(prefix: bytes, body: bytes) -> bytes:
+        mac = keyed.copy()
+        mac.update(prefix)
+        mac.update(body)
+        return mac.finalize()
+
+    return digest
+
+
+def _hermes(secrets: Sequence[str]) -> Signer:
+    macs = [(HERMES + suffix, V2 + suffix, mac) for suffix, mac in _macs_by_suffix(secrets, "hermes")]
+
+    def sign(delivery_id: str, timestamp: str, body: bytes) -> Headers:
+        headers = [(TIMESTAMP, timestamp)]
+        stamp = f"{timestamp}.".encode()
+        for plain, timed, mac in macs:
+            headers += (plain, "sha256=" + mac(b"", body).hex()), (timed, mac(stamp, body).hex())
+        return headers
+
+    return sign
+
+
+def _github(secrets: Sequence[str]) -> Signer:
+    macs = _macs_by_suffix(secrets, "github")
+
+    def sign(delivery_id: str, timestamp: str, body: bytes) -> Headers:
+        return [(GITHUB + suffix, "sha256=" + mac(b"", body).hex()) for suffix, mac in macs]
+
+    return sign
+
+
+def _standard(secrets: Sequence[str]) -> Signer:
+    versions = [_standard_version(secret) for secret in secrets]
+
+    def sign(delivery_id: str, timestamp: str, body: bytes) -> Headers:
+        stamp = f"{delivery_id}.{timestamp}.".encode()
+        entries = " ".join(f"{version},{b64encode(make(stamp, body)).decode()}" for version, make in versions)
+        return [(STANDARD_ID, delivery_id), (STANDARD_TIMESTAMP, timestamp), (STANDARD, entries)]
+
+    return sign
+
+
+def _standard_version(secret: str) -> tuple[str, Mac]:
+    key = standard_key(secret)
+    if isinstance(key, Ed25519PublicKey):
+        raise ValueError(f"a {PUBLIC} key is for the receiver; sign with the {PRIVATE} key of the pair")
+    if isinstance(key, Ed25519PrivateKey):
+        return "v1a", lambda prefix, body: key.sign(prefix + body)
+    return "v1", hmac_sha256(key)
+
+
+def _macs_by_suffix(secrets: Sequence[str], scheme: str) -> list[tuple[str, Mac]]:
+    if any(secret.startswith((PRIVATE, PUBLIC)) for secret in secrets):
+        raise ValueError(f"an Ed25519 key cannot make a {scheme} signature; use `signature: standard` alone")
+    return [
+        (suffix, hmac_sha256(secret_bytes(each))) for suffix, each in zip(SUFFIXES, secrets, strict=False)
+    ]
+
+
+# Each takes the secret and, during rotation, the previous one. It raises ValueError for a key it cannot use.
+SCHEMES: dict[str, Callable[[Sequence[str]], Signer]] = {
+    "hermes": _hermes,
+    "standard": _standard,
+    "github": _github,
+}
+
+
+# The receiver's side: is this request from someone who holds the key, and is it recent?
 
 _MOST_ENTRIES = 16  # in one webhook-signature header; each may cost an Ed25519 check of the whole body
 
@@ -75,11 +217,11 @@ def check_signature(
 def _good_signatures(body: bytes, headers: dict[str, str], secret: str) -> Iterator[tuple[str, float | None]]:
     """Each scheme whose signature is right, with the time that this signature covers."""
     if _standard_is_good(body, headers, secret):
-        yield "standard", _seconds(headers[signatures.STANDARD_TIMESTAMP])
-    if secret.startswith((keys.PUBLIC, keys.PRIVATE)):
+        yield "standard", _seconds(headers[STANDARD_TIMESTAMP])
+    if secret.startswith((PUBLIC, PRIVATE)):
         return  # anyone could make an HMAC with a public key
-    mac = hmac_sha256(keys.secret_bytes(secret))
-    timestamp = headers.get(signatures.TIMESTAMP.lower())
+    mac = hmac_sha256(secret_bytes(secret))
+    timestamp = headers.get(TIMESTAMP.lower())
     if timestamp and _carries(headers, V2, mac(f"{timestamp}.".encode(), body).hex()):
         yield "hermes", _seconds(timestamp)
     expected = "sha256=" + mac(b"", body).hex()
@@ -90,11 +232,9 @@ def _good_signatures(body: bytes, headers: dict[str, str], secret: str) -> Itera
 
 def _standard_is_good(body: bytes, headers: dict[str, str], secret: str) -> bool:
     try:
-        signed = (
-            f"{headers[signatures.STANDARD_ID]}.{headers[signatures.STANDARD_TIMESTAMP]}.".encode() + body
-        )
+        signed = f"{headers[STANDARD_ID]}.{headers[STANDARD_TIMESTAMP]}.".encode() + body
         entries = headers[STANDARD].split()[:_MOST_ENTRIES]
-        key = keys.standard_key(secret)
+        key = standard_key(secret)
     except (KeyError, ValueError):
         return False
     if isinstance(key, bytes):
@@ -171,6 +311,6 @@ def _secrets(secret: object) -> list[str]:
 def _is_key(secret: str) -> bool:
     try:
         # HMAC pads its key with zero bytes, so a key made of them is the empty key.
-        return bool(keys.secret_bytes(secret.removeprefix(keys.SHARED)).strip(b"\0 \t\r\n"))
+        return bool(secret_bytes(secret.removeprefix(SHARED)).strip(b"\0 \t\r\n"))
     except UnicodeError:
         return False

@@ -1,11 +1,20 @@
-"""What a redaction rule is, and how the few places where one could match are found."""
+"""What a redaction rule is, and how a text is searched with many of them at once.
 
+Each rule has hints: short strings, one of which stands in every text that it can match. One pass finds all
+the hints in a text, and a rule's regular expression then runs only where one of its own was found.
+"""
+
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
+from time import thread_time
 
-from webhookd.redaction.search import search_for
+import regex
+
+from webhookd.errors import RedactionError
 
 MASK = "[redacted]"
 
@@ -127,3 +136,109 @@ def _split(hints: str) -> tuple[str, ...]:
 
 def _spans(matches: Iterable[re.Match[str]], accept: Callable[[str], object]) -> Iterator[Span]:
     return (match.span(match.lastindex or 0) for match in matches if accept(match[match.lastindex or 0]))
+
+
+# Finding all the hints in one pass.
+
+# From a text to (which needle, start, end) for every occurrence, overlapping ones too.
+Search = Callable[[bytes], list[tuple[int, int, int]]]
+
+
+def search_for(needles: Sequence[bytes]) -> Search:
+    try:
+        from ahocorasick_rs import BytesAhoCorasick, Implementation
+    except ImportError:  # it has no wheels for the newest Python
+        return portable_search_for(needles)
+    # A DFA searches fastest, but takes too much memory for a config with thousands of secrets.
+    implementation = Implementation.DFA if len(needles) < 1000 else None
+    find = BytesAhoCorasick(needles, implementation=implementation).find_matches_as_indexes
+    return lambda text: find(text, True)
+
+
+def portable_search_for(needles: Sequence[bytes]) -> Search:
+    """The same with the standard library, which is many times slower."""
+    numbered: dict[bytes, list[tuple[int, bytes]]] = {}
+    for index, needle in enumerate(needles):
+        numbered.setdefault(needle[:1], []).append((index, needle))
+    starts = re.compile(b"(?=%b)" % _any_of(sorted(needles)) if needles else b"(?!)").finditer
+    return lambda text: [
+        (index, at, at + len(needle))
+        for at in map(re.Match.start, starts(text))
+        for index, needle in numbered[text[at : at + 1]]
+        if text.startswith(needle, at)
+    ]
+
+
+def _any_of(needles: Iterable[bytes]) -> bytes:
+    """A pattern for sorted needles in which those that begin alike share a branch."""
+    branches = []
+    for first, group in groupby(needles, lambda needle: needle[:1]):
+        if not first:
+            return b""
+        branches.append(re.escape(first) + _any_of(needle[1:] for needle in group))
+    return b"(?:%b)" % b"|".join(branches)
+
+
+# Searching a text as it reads: without a terminal's colours, and with the escapes of cut-off JSON undone.
+
+_COLOUR = r"(?:\x1b|\\u001[bB])\[[0-9;]{0,32}[mK]"
+_COLOURS = re.compile(_COLOUR)
+_COLOURS_AND_ESCAPES = re.compile(_COLOUR + r'|\\(?:["\\/nrt]|u00[2-7][0-9a-fA-F])')
+
+
+def find_as_read(rules: Rules, text: str) -> list[Span]:
+    if "\\" in text and text.startswith(('{"', '["', '[{"', "{\n")):
+        # It only looks like JSON, so its backslashes may also be just what they seem.
+        return _find_without(_COLOURS_AND_ESCAPES, rules, text) + rules.find(text)
+    return _find_without(_COLOURS, rules, text) if "\x1b" in text else rules.find(text)
+
+
+def _find_without(codes: re.Pattern[str], rules: Rules, text: str) -> list[Span]:
+    spans = rules.find(codes.sub(_meaning, text))
+    # Each span's first and last character are looked up in the original text, in one pass over it.
+    waiting = sorted({place for start, end in spans for place in (start, end - 1)}, reverse=True)
+    original: dict[int, Span] = {}
+    shift = 0
+    for code in codes.finditer(text) if spans else ():
+        here, length = code.start() - shift, len(_meaning(code))
+        while waiting and waiting[-1] < here + length:
+            place = waiting.pop()
+            original[place] = code.span() if place == here else (place + shift, place + shift + 1)
+        shift += len(code[0]) - length
+    original |= {place: (place + shift, place + shift + 1) for place in waiting}
+    return [(original[start][0], original[end - 1][1]) for start, end in spans]
+
+
+def _meaning(code: re.Match[str]) -> str:
+    return "" if "[" in code[0] else str(json.loads(f'"{code[0]}"'))
+
+
+# The user's own patterns. Unlike the built-in rules they may take any time, so they get a limit.
+
+# A pattern with bounded repeats, such as the manual's for email addresses, needs a fraction of this.
+_PATTERN_SECONDS = 0.5
+_PATTERN_SECONDS_PER_BYTE = 1 / 1024**2
+
+
+class Patterns:
+    """Searches the texts of one event or answer of `size` bytes, which share one allowance of CPU time."""
+
+    def __init__(self, patterns: Sequence[regex.Pattern[str]], size: int) -> None:
+        self._patterns = patterns
+        self._left = _PATTERN_SECONDS + size * _PATTERN_SECONDS_PER_BYTE
+
+    def find(self, text: str) -> list[Span]:
+        """Raises RedactionError."""
+        spans: list[Span] = []
+        for number, pattern in enumerate(self._patterns, 1):
+            began = thread_time()
+            try:
+                matches = pattern.finditer(text, timeout=max(self._left, 0), concurrent=True)
+                spans += (match.span() for match in matches if match.end() > match.start())
+            except (TimeoutError, MemoryError):
+                # The pattern is not quoted, as it may spell out a secret.
+                raise RedactionError(
+                    f"pattern {number} in `redact` took too long; bound its repeats, as in {{1,64}} for +"
+                ) from None
+            self._left -= thread_time() - began
+        return spans

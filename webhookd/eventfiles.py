@@ -1,23 +1,22 @@
-"""Events from a stream that holds JSON objects, JSON Lines or arrays, in memory bounded by one event."""
+"""Events from a file or a request that holds JSON objects, JSON Lines or arrays, read one at a time."""
 
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, overload
 
 import msgspec
+from msgspec.structs import replace
 
 from webhookd import jsontext
 from webhookd.errors import EventError, EventTooLargeError
-from webhookd.event.model import Event
-from webhookd.event.parse import to_event
+from webhookd.event import Event, to_event
 from webhookd.jsontext import MAX_BYTES
 
 _CHUNK = 256 * 1024
-_TOO_LARGE = f"the event is larger than {MAX_BYTES // 1024**2} MiB"
 _GAP = re.compile(r"[ \t\r\n\ufeff]*")  # joining two files leaves a byte order mark between events
 _LONGEST_TOKEN = len("-Infinity")
 # Used only to find where a value ends, so its integers need not be converted.
@@ -108,7 +107,7 @@ class _Reader:
         end = self._find_end()
         text = self._text[self._at : end]
         if len(text) > MAX_BYTES // 4 and len(text.encode("utf-8", "surrogatepass")) > MAX_BYTES:
-            raise EventTooLargeError(_TOO_LARGE)
+            raise EventTooLargeError(jsontext.TOO_LARGE)
         yield jsontext.loads(text)
         self._move_to(end)  # only now, so that a complaint about the value names its first line
 
@@ -124,7 +123,7 @@ class _Reader:
                     error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_TOKEN
                 )
                 if cut_short and held > MAX_BYTES:
-                    raise EventTooLargeError(_TOO_LARGE) from None
+                    raise EventTooLargeError(jsontext.TOO_LARGE) from None
                 if not cut_short or not self._extend(min(3 * held, MAX_BYTES + 1 - held)):
                     raise EventError(self._explain(error)) from None
 
@@ -180,3 +179,36 @@ def _decoded(stream: BinaryIO) -> Iterator[str]:
             yield text
         raw = stream.read(_CHUNK)
     decoder.decode(b"", final=True)
+
+
+class Packed(Sequence[Event]):
+    """A long list of events in little memory: each body is kept as JSON, which is several times smaller.
+
+    `reached` is told where each slice that is taken begins, for a progress bar.
+    """
+
+    def __init__(self, reached: Callable[[int], object]) -> None:
+        self._items: list[tuple[Event, bytes]] = []
+        self._reached = reached
+
+    def append(self, event: Event) -> None:
+        self._items.append((replace(event, body={}), jsontext.dumps(event.body)))
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @overload
+    def __getitem__(self, place: int) -> Event: ...
+
+    @overload
+    def __getitem__(self, place: slice) -> list[Event]: ...
+
+    def __getitem__(self, place: int | slice) -> Event | list[Event]:
+        if isinstance(place, int):
+            return _unpack(*self._items[place])
+        self._reached(place.start or 0)
+        return [_unpack(*item) for item in self._items[place]]
+
+
+def _unpack(event: Event, body: bytes) -> Event:
+    return replace(event, body=jsontext.loads(body))

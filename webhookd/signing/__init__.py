@@ -1,1 +1,0 @@
-"""Signing keys, the signature schemes, and checking a signature as a receiver does."""
