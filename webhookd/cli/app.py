@@ -21,7 +21,7 @@ class Command(NamedTuple):
 
 SECTIONS = {
     "Get started": {
-        "demo": Command("demo", "Watch an outage, retries and recovery, with no set-up", False),
+        "demo": Command("start", "Watch an outage, retries and recovery, with no set-up", False),
         "add": Command("endpoints", "Add an endpoint by its URL, and send it a test"),
         "init": Command("start", "Write a webhookd.yaml and a .env to start from"),
         "receive": Command("start", "Run a receiver that checks signatures, to try things on"),
@@ -31,14 +31,14 @@ SECTIONS = {
         "emit": Command("emit", "Accept one event, or a file of events"),
         "hook": Command("", "Take one event from a shell hook's stdin"),
         "run": Command("work", "Run the worker"),
-        "serve": Command("serve", "Run the worker with the HTTP API, dashboard and metrics"),
+        "serve": Command("work", "Run the worker with the HTTP API, dashboard and metrics"),
         "flush": Command("work", "Deliver what is waiting now, and say whether it all went"),
         "stop": Command("hermes", "End a worker that Hermes started"),
     },
     "Check": {
         "list": Command("check", "List the endpoints"),
         "doctor": Command("check", "Find what keeps events from arriving"),
-        "test": Command("trial", "Send a made-up event, and show the request and the answer"),
+        "test": Command("check", "Send a made-up event, and show the request and the answer"),
         "status": Command("check", "Show backlogs, failures and workers"),
         "deliveries": Command("log", "Search the delivery log"),
         "show": Command("log", "Show one delivery with its attempts and payload"),
@@ -53,11 +53,11 @@ SECTIONS = {
     },
     "Set up": {
         "remove": Command("endpoints", "Remove an endpoint"),
-        "events": Command("events", "List the events that an endpoint can subscribe to", False),
+        "events": Command("check", "List the events that an endpoint can subscribe to", False),
         "hermes": Command("hermes", "Install into Hermes Agent, or uninstall"),
-        "service": Command("service", "Print or install a systemd unit or a launchd agent"),
-        "token": Command("token", "Create, list or revoke tokens for `serve`"),
-        "db": Command("db", "Upgrade or copy the outbox"),
+        "service": Command("setup", "Print or install a systemd unit or a launchd agent"),
+        "token": Command("setup", "Create, list or revoke tokens for `serve`"),
+        "db": Command("setup", "Upgrade or copy the outbox"),
     },
 }
 COMMANDS = {name: command for section in SECTIONS.values() for name, command in section.items()}

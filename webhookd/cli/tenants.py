@@ -7,8 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from webhookd.cli.options import confirm, open_instance
-from webhookd.cli.output import plural, print_json, say
-from webhookd.cli.tables import NOTE, Table
+from webhookd.cli.output import NOTE, Table, plural, print_json, say
 from webhookd.config.schema.values import FLAGS
 from webhookd.config.urls import show_url
 from webhookd.errors import NotFoundError, UsageError

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from typing import TYPE_CHECKING
 
-from webhookd.cli.output import Span, quote, relative, styled
-from webhookd.cli.tables import NOTE, Table
+from webhookd.cli.output import NOTE, Span, Table, quote, relative, styled
 
 if TYPE_CHECKING:
     from webhookd.operations.exchange import Attempt, ShownRequest

@@ -1,22 +1,48 @@
-"""Looking at an instance: `list`, `status` and `doctor`."""
+"""Checking a set-up: `list`, `status`, `doctor`, `test` and `events`."""
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from webhookd.cli.options import ConfigOption, JsonOption, ProfileOption, TenantOption, open_instance
-from webhookd.cli.output import Span, plural, print_json, relative, say, styled
-from webhookd.cli.tables import NOTE, Table, pairs
+from webhookd.cli import views
+from webhookd.cli.options import (
+    ConfigOption,
+    JsonOption,
+    ProfileOption,
+    TenantOption,
+    json_object,
+    open_input,
+    open_instance,
+)
+from webhookd.cli.output import (
+    NOTE,
+    Span,
+    Table,
+    pairs,
+    plural,
+    print_json,
+    quote,
+    relative,
+    say,
+    styled,
+    warn,
+)
 from webhookd.config.locate import find_config
 from webhookd.config.units import show_size
 from webhookd.config.urls import show_url
+from webhookd.errors import UsageError
+from webhookd.event import catalog
+from webhookd.event.descriptions import GROUPS
+from webhookd.event.examples import example
 
 if TYPE_CHECKING:
     from webhookd.config import Config, Endpoint
     from webhookd.health.judge import Finding
     from webhookd.operations.status import EndpointStatus, Status
+    from webhookd.operations.trial import Trial
 
 
 def list_(
@@ -71,7 +97,7 @@ def doctor(
 
     It sends no event; `webhookd test EVENT` tries the endpoints themselves.
     """
-    from webhookd.cli.loop import run_loop
+    from webhookd.cli.running import run_loop
     from webhookd.health.judge import worst
     from webhookd.hermes.checks import check_hermes
     from webhookd.operations.doctor import connections, examine
@@ -161,3 +187,116 @@ def _endpoint_row(row: "EndpointStatus") -> list[Span]:
         (f"{row.failed:,}", "red" if row.failed else ""),
         relative(row.last_success_at),
     ]
+
+
+def test(
+    event: Annotated[str, typer.Argument(metavar="EVENT", help="The event's name.")],
+    endpoint: Annotated[str | None, typer.Option(metavar="NAME", help="Try only this endpoint.")] = None,
+    tenant: TenantOption = None,
+    for_tool: Annotated[str | None, typer.Option(metavar="TOOL", help="The event's tool_name.")] = None,
+    data: Annotated[str | None, typer.Option(metavar="JSON", help="Keys to set in its `extra`.")] = None,
+    payload_file: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A whole event, or keys to set in the made-up one.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the requests and send nothing.")] = False,
+    json: JsonOption = False,
+    config: ConfigOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Send a made-up event, and show each request and its answer, or the rule that skips it.
+
+    Nothing is stored or retried. Exits 1 if a request fails, or if nothing was sent.
+    """
+    from webhookd.cli.running import run_loop
+    from webhookd.operations.trial import made_up, trial
+
+    payload = _read_payload(payload_file) if payload_file else None
+    made = made_up(event, tool=for_tool, extra=json_object("--data", data), payload=payload)
+    with open_instance(config, profile) as instance:
+        trials = run_loop(trial(instance, made, endpoint=endpoint, tenant=tenant, dry_run=dry_run))
+    if json:
+        print_json(trials)
+    else:
+        for each in sorted(trials, key=lambda each: each.skipped is None):
+            _print_trial(each)
+    unwanted = all(each.skipped for each in trials)
+    if unwanted:
+        meant = catalog.misspelling_of(made.name)
+        warn(f"no endpoint takes this {made.name}" + (f'; did you mean "{meant}"?' if meant else ""))
+    failed = any(each.problem or (each.attempt and each.attempt.result != "delivered") for each in trials)
+    raise typer.Exit(1 if failed or (unwanted and not dry_run) else 0)
+
+
+def _read_payload(path: Path) -> dict[str, Any]:
+    from webhookd.eventfiles import read_object
+
+    with open_input(path) as stream:
+        return read_object(stream, label=str(path))
+
+
+def _print_trial(trial: "Trial") -> None:
+    name = (trial.endpoint, "bold")
+    if trial.skipped:
+        say(name, ": ", styled("skipped"), f": {trial.skipped}")
+    elif trial.problem:
+        say(name, ": ", styled("error"), f": {trial.problem}")
+    elif trial.request:
+        say(name, ": the request" if trial.attempt else ": the request, not sent")
+        views.print_request(trial.request)
+        say()
+        if trial.redacted:
+            say(name, f": masked in the event: {views.masked(trial.redacted)}")
+    if attempt := trial.attempt:
+        say(name, ": ", views.verdict(attempt), f" ({views.took(attempt)})")
+        if attempt.response:
+            quote(attempt.response)
+
+
+def events(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="An event, or a wildcard.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """List the events that an endpoint can subscribe to, or show one with its keys and an example."""
+    found = [
+        _describe_event(known if catalog.is_wildcard(name or "*") else str(name), group, fires)
+        for group, members in GROUPS.items()
+        for known, fires in members.items()
+        if fnmatchcase(known, name or "*") or fnmatchcase(name or "", known)
+    ]
+    if not found:
+        meant = catalog.misspelling_of(name or "")
+        hint = f"did you mean {meant}?" if meant else "`webhookd events` lists those that are"
+        raise UsageError(f'"{name}" is not an event of Hermes or webhookd; {hint}')
+    one = name is not None and not catalog.is_wildcard(name)
+    if json:
+        print_json(found[0] if one else found)
+    elif one:
+        _show_event(found[0])
+    else:
+        _list_events(found)
+
+
+def _describe_event(name: str, group: str, fires: str) -> dict[str, Any]:
+    made_up = example(name)
+    keys = [key for key, value in made_up.items() if value is not None and key != "extra"]
+    keys += [f"extra.{key}" for key in made_up["extra"]]
+    since = catalog.since(name)
+    return {"name": name, "group": group, "fires": fires, "since": since, "keys": keys, "example": made_up}
+
+
+def _list_events(found: list[dict[str, Any]]) -> None:
+    for group in dict.fromkeys(event["group"] for event in found):
+        say((f"{group}:", "bold"))
+        Table("", NOTE).print([event["name"], event["fires"]] for event in found if event["group"] == group)
+        say()
+    say("`webhookd events NAME` shows an event's keys and an example. Any other name may be emitted too.")
+
+
+def _show_event(event: dict[str, Any]) -> None:
+    say((event["name"], "bold"), f": {event['fires']}.")
+    if event["since"] not in (None, "0.19.0"):
+        say(f"It takes Hermes {event['since']}.")
+    if catalog.is_gateway_only(event["name"]):
+        say("Only `hermes gateway` fires it.")
+    say(f"\nKeys: {', '.join(event['keys'])}\n\nExample:")
+    print_json(event["example"])

@@ -67,7 +67,7 @@ def emit(
                 warn("--wait does not follow summaries and alerts; `webhookd flush` delivers them")
             raise typer.Exit(1)
         if any(receipt.deliveries or _is_only_for_rules(receipt) for receipt in receipts):
-            from webhookd.cli.handoff import hand_to_worker
+            from webhookd.cli.running import hand_to_worker
 
             hand_to_worker(instance)
 
@@ -132,8 +132,7 @@ def _warn_of_problems(instance: "Instance", receipts: list[Receipt]) -> None:
 
 
 def _wait(instance: "Instance", receipts: list[Receipt], seconds: float, json: bool) -> None:
-    from webhookd.cli.logs import log_only_errors
-    from webhookd.cli.loop import run_loop
+    from webhookd.cli.running import log_only_errors, run_loop
     from webhookd.operations import flush
 
     ids = [id for receipt in receipts for id in receipt.deliveries.values()]
@@ -149,7 +148,7 @@ def _wait(instance: "Instance", receipts: list[Receipt], seconds: float, json: b
         views.print_deliveries(undelivered[:_MOST_LISTED])
         say(f"Delivered {len(found) - len(undelivered):,} of {len(found):,}.")
     if any(delivery.state == "pending" for delivery in found):
-        from webhookd.cli.handoff import hand_to_worker
+        from webhookd.cli.running import hand_to_worker
 
         hand_to_worker(instance)
     if undelivered:

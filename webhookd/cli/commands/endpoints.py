@@ -211,7 +211,7 @@ def _test_event(config: Config, name: str) -> Event:
 
 
 def _passes_test(path: Path, name: str, event: Event) -> bool:
-    from webhookd.cli.loop import run_loop
+    from webhookd.cli.running import run_loop
     from webhookd.operations.trial import trial
 
     with open_instance(path, None) as instance:

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhookd.cli import selection, views
+from webhookd.cli import options, views
 from webhookd.cli.options import ConfigOption, JsonOption, ProfileOption, TenantOption, open_instance
-from webhookd.cli.output import local, plural, print_json, quote, say, warn
-from webhookd.cli.tables import pairs
+from webhookd.cli.output import local, pairs, plural, print_json, quote, say, warn
 from webhookd.errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 _LONGEST_PAYLOAD = 20_000  # characters; past this, a terminal would lose the attempts above it
 
 
-@selection.with_filter(by_id=False)
+@options.with_filter(by_id=False)
 def deliveries(
     wanted: "Filter",
     limit: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="The most to show.")] = 50,
@@ -38,7 +37,7 @@ def deliveries(
         with_tenant = wanted.tenant is None and has_tenants(instance)
         table = (views.skip_table if skipped else views.delivery_table)(with_tenant)
         if follow:
-            selection.warn_if_unknown(instance, wanted)
+            options.warn_if_unknown(instance, wanted)
             with suppress(KeyboardInterrupt):
                 for lot in (following.skipped if skipped else following.deliveries)(instance, wanted, limit):
                     for row in lot if json else ():
@@ -47,7 +46,7 @@ def deliveries(
             return
         found = (log.skipped if skipped else log.deliveries)(instance, wanted, limit + 1)
         if not found:
-            selection.warn_if_unknown(instance, wanted)
+            options.warn_if_unknown(instance, wanted)
     if json:
         print_json(found[:limit])
     elif found:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhookd.cli import selection, views
-from webhookd.cli.handoff import hand_to_worker
+from webhookd.cli import options, views
 from webhookd.cli.options import ConfigOption, ProfileOption, YesOption, confirm, duration, open_instance
 from webhookd.cli.output import plural, progress, relative, say, warn
+from webhookd.cli.running import hand_to_worker
 from webhookd.clock import span
 from webhookd.errors import NotFoundError
 
@@ -19,7 +19,7 @@ _LARGE = 20  # a change to more deliveries than this is confirmed first
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The endpoint.")]
 
 
-@selection.with_filter(by_id=True)
+@options.with_filter(by_id=True)
 def replay(
     wanted: "Filter",
     to: Annotated[str | None, typer.Option(metavar="NAME", help="Send them to this endpoint.")] = None,
@@ -40,7 +40,7 @@ def replay(
     with open_instance(config, profile) as instance:
         chosen, where = repairs.to_replay(instance, wanted, to=to), f" to {to}" if to else ""
         if not chosen:
-            selection.warn_if_unknown(instance, wanted)
+            options.warn_if_unknown(instance, wanted)
             states = wanted.state or (["pending"] if to else ["failed", "expired"])
             kind = "" if wanted.ids else f" {' or '.join(states)}"
             say(f"Nothing to replay: no{kind} delivery matches.")
@@ -59,7 +59,7 @@ def replay(
         hand_to_worker(instance)
 
 
-@selection.with_filter(by_id=True)
+@options.with_filter(by_id=True)
 def cancel(
     wanted: "Filter",
     yes: YesOption = False,
@@ -72,7 +72,7 @@ def cancel(
     with open_instance(config, profile) as instance:
         chosen = repairs.to_cancel(instance, wanted)
         if not chosen:
-            selection.warn_if_unknown(instance, wanted)
+            options.warn_if_unknown(instance, wanted)
             say("Nothing to cancel: no pending delivery matches.")
             return
         if len(chosen) > _LARGE or wanted == log.Filter():
@@ -83,7 +83,7 @@ def cancel(
         say(f"{done.being_sent:,} being sent now will be cancelled, unless that attempt succeeds.")
 
 
-@selection.with_filter(by_id=True)
+@options.with_filter(by_id=True)
 def dismiss(
     wanted: "Filter",
     yes: YesOption = False,
@@ -96,7 +96,7 @@ def dismiss(
     with open_instance(config, profile) as instance:
         chosen = repairs.to_dismiss(instance, wanted)
         if not chosen:
-            selection.warn_if_unknown(instance, wanted)
+            options.warn_if_unknown(instance, wanted)
         elif len(chosen) > _LARGE:
             confirm(f"Dismiss {plural(len(chosen), 'delivery')}?", yes)
         say(f"Dismissed {plural(repairs.dismiss(instance, chosen), 'delivery')}.")

@@ -1,26 +1,121 @@
-"""First steps: `init`, `secret` and `receive`."""
+"""First steps: `init`, `secret`, `receive` and `demo`, and the receiver that the last two run."""
 
 import os
 import shlex
 import signal
 import sys
+import tempfile
+import threading
 import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from socketserver import ThreadingTCPServer
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
 
 from webhookd import jsontext
+from webhookd.cli import views
 from webhookd.cli.options import ConfigOption, ProfileOption
 from webhookd.cli.output import one_line, print_json, quote, say, warn
-from webhookd.cli.receiver import Arrival, Receiver
 from webhookd.config import find_config, load_config, owner
 from webhookd.config.environment import VARIABLE_NAME, Environment
 from webhookd.config.locate import STANDALONE_NAME
-from webhookd.errors import ConfigError, EventError, UsageError
-from webhookd.signing import new_keypair, new_secret
+from webhookd.errors import ConfigError, EventError, UsageError, VerificationError, WebhookdError
+from webhookd.event import MAX_BYTES, to_event
+from webhookd.event.examples import example
+from webhookd.signing import check_signature, new_keypair, new_secret
+
+HOST = "127.0.0.1"
+_LARGEST_BODY = 4 * MAX_BYTES  # escaping can make a body larger than its event
+
+
+@dataclass(frozen=True)
+class Arrival:
+    headers: Mapping[str, str]  # by lower-case name
+    body: bytes
+    refusal: str | None  # why no secret verifies it
+
+
+class Receiver(ThreadingTCPServer):
+    """`answer` gives the status for each arrival, one at a time. Without secrets nothing is refused."""
+
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # there it would let two servers share the port
+    request_queue_size = 256
+
+    def __init__(self, port: int, secrets: Sequence[str], answer: Callable[[Arrival], int]) -> None:
+        try:
+            super().__init__((HOST, port), _Handler)
+        except OSError as error:
+            raise UsageError(
+                f"cannot listen on {HOST}:{port}: {error.strerror}; try another --port"
+            ) from None
+        self.url = f"http://{HOST}:{self.server_address[1]}/"
+        self._secrets, self._answer = secrets, answer
+        self._lock = threading.Lock()
+
+    def take(self, headers: Mapping[str, str], body: bytes) -> tuple[int, str]:
+        refusal = self._check(headers, body)
+        with self._lock:
+            status = self._answer(Arrival(headers, body, refusal))
+        return status, refusal or ("ok" if status == 200 else "try again later")
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # a sender may hang up at any time
+            super().handle_error(request, client_address)
+
+    def _check(self, headers: Mapping[str, str], body: bytes) -> str | None:
+        try:
+            if self._secrets:
+                check_signature(body, headers, self._secrets)
+        except VerificationError as error:
+            return str(error)
+        return None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Receiver
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    timeout = 60
+
+    def do_POST(self) -> None:
+        length = self.headers.get("Content-Length", "")
+        if not length.isdecimal():
+            self.send_error(411)
+        elif len(length) > 10 or int(length) > _LARGEST_BODY:
+            self.send_error(413)
+        else:
+            self._take(self.rfile.read(int(length)))
+
+    do_PUT = do_PATCH = do_DELETE = do_POST
+
+    def do_GET(self) -> None:
+        if "X-Webhookd-Hops" in self.headers:  # from an endpoint with `method: GET`, and not from a browser
+            self._take(b"")
+        else:
+            self._reply(200, "This is `webhookd receive`. POST to it.")
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The default prints each path, and a path may be a secret."""
+
+    def _take(self, body: bytes) -> None:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self._reply(*self.server.take(headers, body))
+
+    def _reply(self, status: int, text: str) -> None:
+        body = text.encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
 
 RECEIVE_PORT = 8656
 _VARIABLE = "WEBHOOK_SECRET"
@@ -165,3 +260,86 @@ def _body(arrival: Arrival) -> Any:
         return jsontext.loads(arrival.body)
     except (ValueError, EventError):
         return arrival.body.decode(errors="replace")
+
+
+_TURN = ("on_session_start", "pre_tool_call", "post_tool_call", "on_session_end")
+_FAILURES = 3
+_DEMO_CONFIG = """\
+hooks:
+  outbound:
+    - name: ci
+      url: {url}
+      events: ["*"]
+      secret_env: DEMO_SECRET
+      retry: {{first_delay: 0.5s}}
+"""
+
+
+class _Outage:
+    """Answers 503 a few times and then 200, and tells of each request."""
+
+    def __init__(self) -> None:
+        self.arrived: list[str] = []
+        self._requests = 0
+        self._began: float | None = None
+
+    def answer(self, arrival: Arrival) -> int:
+        self._requests += 1
+        self._began = self._began or time.monotonic()
+        status = 401 if arrival.refusal else 503 if self._requests <= _FAILURES else 200
+        event, id = arrival.headers.get("x-hermes-event", ""), arrival.headers.get("x-hermes-delivery", "")
+        if status == 200:
+            if not self.arrived:
+                _step("3. The receiver recovers, and the backlog follows in order.")
+            self.arrived.append(event)
+        say(
+            (f"  {time.monotonic() - self._began:4.1f}s  {id[: views.SHORT_ID]}  ", "dim"),
+            f"{event:<18}{arrival.refusal or 'signature verified'}  ",
+            (f"answered {status}", "green" if status == 200 else "red"),
+        )
+        return status
+
+
+def demo() -> None:
+    """Watch an outage, retries and recovery on loopback. It needs no config and leaves nothing behind."""
+    for name in ("WEBHOOKD_DATABASE", "WEBHOOKD_STATE_DIR"):  # they would point it at a real outbox
+        os.environ.pop(name, None)
+    secret = os.environ["DEMO_SECRET"] = new_secret()
+    outage = _Outage()
+    with Receiver(0, [secret], outage.answer) as receiver, tempfile.TemporaryDirectory() as folder:
+        threading.Thread(target=receiver.serve_forever, args=(0.05,), daemon=True).start()
+        path, config = Path(folder, "webhookd.yaml"), _DEMO_CONFIG.format(url=receiver.url)
+        path.write_text(config, encoding="utf-8")
+        say(("One endpoint, with a receiver that checks signatures:", "bold"))
+        quote(config)
+        try:
+            _run_demo(path)
+        finally:
+            receiver.shutdown()
+    if tuple(outage.arrived) != _TURN:
+        raise WebhookdError("the demo's events did not all arrive in order; the log above has the reason")
+    say((f"\nAll {len(_TURN)} arrived, signed, in order and once each.", "green"))
+    say("Next: `webhookd add NAME URL` adds an endpoint of your own, and sends it a test.")
+
+
+def _run_demo(path: Path) -> None:
+    from webhookd.cli.running import log_only_errors, run_loop
+    from webhookd.instance import Instance
+    from webhookd.operations import flush, log
+
+    log_only_errors()
+    with Instance.open(path) as instance:
+        _step("1. An agent's turn fires four events. Each is on disk before it goes on.")
+        receipts = instance.accept([to_event(example(name), via="emit") for name in _TURN])
+        views.print_deliveries(log.deliveries(instance, log.Filter(), len(_TURN), after=0))
+        _step("2. The receiver is failing. webhookd backs off, and nothing overtakes.")
+        ids = [id for receipt in receipts for id in receipt.deliveries.values()]
+        finished = run_loop(flush.deliver(instance, ids))
+        _step("4. The log has it all: `webhookd deliveries`")
+        views.print_deliveries(finished)
+        _step(f"   and `webhookd show {ids[0][: views.SHORT_ID]}`")
+        views.print_attempts(log.show(instance, ids[0]).attempts)
+
+
+def _step(title: str) -> None:
+    say((f"\n{title}", "bold"))
