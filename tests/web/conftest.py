@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("tests.web.served")
 
 from tests.support.programs import need  # noqa: E402
 from tests.web.served import GUARDED, INGEST_SECRET, KEY, TOKEN, entry, in_thread  # noqa: E402
-from webhookd.web.access import tokens  # noqa: E402
+from webhookd.web import access  # noqa: E402
 
 _QUIET = "background-networking", "component-update", "sync", "quic"
 
@@ -14,7 +14,7 @@ _QUIET = "background-networking", "component-update", "sync", "quic"
 @pytest.fixture
 def serve(project, monkeypatch):
     """Start the service with these endpoints and settings, and return a client."""
-    monkeypatch.setattr(tokens, "DELAY", 0)
+    monkeypatch.setattr(access, "DELAY", 0)
     project.dotenv(TOKEN=TOKEN, INGEST_SECRET=INGEST_SECRET, KEY=KEY)
     with contextlib.ExitStack() as started:
 

@@ -6,7 +6,7 @@ from tests.support.waiting import eventually
 from tests.web.served import GUARDED, INGEST_SECRET, TOKEN, Client, as_hermes, entry, routes
 from webhookd.config import load_config
 from webhookd.errors import ConfigError
-from webhookd.web.access.checks import check_settings
+from webhookd.web.access import check_settings
 
 EVENT = {"hook_event_name": "e"}
 OPEN = {"/healthz", "/readyz", "/login"}

@@ -9,7 +9,7 @@ from tests.support.ports import free_port
 from tests.support.waiting import eventually
 from tests.web.served import GUARDED, INGEST_SECRET, TOKEN, Client, as_hermes, entry, mac
 from webhookd.errors import OutboxFullError
-from webhookd.web.commits import Commits
+from webhookd.web.intake import Commits
 
 EVENTS = [
     {"hook_event_name": "order_paid", "session_id": "s", "extra": {"n": n, "who": "Zoë"}} for n in (0, 1)

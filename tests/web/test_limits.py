@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.waiting import eventually
 from tests.web.served import TOKEN, until_closed
-from webhookd.web import bodies, connection
+from webhookd.web import limits
 
 MIB = 1024 * 1024
 POST = f"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
@@ -19,20 +19,20 @@ def refusal(answer):
 
 @pytest.fixture
 def impatient(guarded, monkeypatch):
-    monkeypatch.setattr(connection, "PATIENCE", 0.3)
+    monkeypatch.setattr(limits, "PATIENCE", 0.3)
     return guarded
 
 
 @pytest.fixture
 def timed_from_the_first_byte(monkeypatch):
     """On a busy machine, a client's short time could otherwise be over before it has sent anything."""
-    begin = connection.Connection.connection_made
+    begin = limits.Connection.connection_made
 
     def begin_once_sent(self, transport):
         select.select([transport.get_extra_info("socket")], [], [], 30)
         begin(self, transport)
 
-    monkeypatch.setattr(connection.Connection, "connection_made", begin_once_sent)
+    monkeypatch.setattr(limits.Connection, "connection_made", begin_once_sent)
 
 
 def test_an_oversized_body_is_refused_before_it_is_sent(guarded):
@@ -91,7 +91,7 @@ def test_oversized_headers_are_refused(guarded):
 
 
 def test_large_bodies_in_progress_are_bounded_and_leave_room_for_small_ones(guarded, monkeypatch):
-    monkeypatch.setattr(bodies, "MOST_HELD", MIB)
+    monkeypatch.setattr(limits, "MOST_HELD", MIB)
     large = json.dumps({"hook_event_name": "e"}).ljust(MIB // 2)
     with guarded.connect() as one, guarded.connect() as other:
         for hog in (one, other):

@@ -13,8 +13,8 @@ from webhookd.config import load_config
 from webhookd.errors import OutboxUnavailableError, UsageError
 from webhookd.instance import Instance
 from webhookd.operations import tokens
-from webhookd.web.access import tokens as access
-from webhookd.web.access.checks import check_settings
+from webhookd.web import access
+from webhookd.web.access import check_settings
 from webhookd.web.service import Service
 
 EVENT = {"hook_event_name": "e"}
@@ -203,6 +203,6 @@ def test_only_so_many_wrong_guesses_are_kept_waiting(project, monkeypatch):
 
     with Instance.open(project.configure()) as instance:
         assert (
-            asyncio.run(guess(access.Tokens(instance, any_stored=False)))
+            asyncio.run(guess(access.TokenChecker(instance, any_stored=False)))
             == [None] * 5 + ["waits"] * 32 + [429] * 3
         )

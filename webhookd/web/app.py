@@ -14,22 +14,17 @@ from starlette.types import ASGIApp
 
 from webhookd.errors import OutboxError, WebhookdError
 from webhookd.instance import Instance
-from webhookd.web import api, intake, metrics, paths, spec, tenants
-from webhookd.web.access import login
-from webhookd.web.access.tokens import Tokens
-from webhookd.web.dashboard import actions, links, pages
-from webhookd.web.dashboard.rendering import compile_templates, render
+from webhookd.web import api, intake, metrics, paths, portal, spec, tenants
+from webhookd.web.access import TokenChecker
+from webhookd.web.dashboard import actions, login, pages
+from webhookd.web.dashboard.rendering import address, compile_templates, render
 from webhookd.web.gate import Gate
-from webhookd.web.portal import deliveries as portal_deliveries
-from webhookd.web.portal import endpoints as portal_endpoints
-from webhookd.web.portal import visit
 from webhookd.web.refusals import Refusal, as_refusal
 
 log = logging.getLogger("webhookd")
 
 _DOCUMENTED = api.router, tenants.router, metrics.router
-_PORTAL = portal_endpoints.router, portal_deliveries.router
-ROUTERS = *_DOCUMENTED, pages.router, actions.router, login.router, *_PORTAL
+ROUTERS = *_DOCUMENTED, pages.router, actions.router, login.router, portal.router
 _ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, Route)]
 _FOR_PROGRAMS = ("/v1/", "/metrics", "/healthz", "/readyz", "/openapi.json")
 
@@ -45,7 +40,7 @@ def build_app(
     # FastAPI's own documentation pages would fetch their scripts from elsewhere.
     app = FastAPI(docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.instance = instance
-    app.state.tokens = tokens = Tokens(instance, any_stored=any_stored, own=own_token)
+    app.state.tokens = tokens = TokenChecker(instance, any_stored=any_stored, own=own_token)
     app.state.trials = {}  # the latest tests' results, for the pages that show them
     app.openapi = cache(lambda: spec.document(*_DOCUMENTED))  # type: ignore[method-assign]
     for path in paths.STATIC:  # These come first, or the portal would take "static" for a link.
@@ -72,9 +67,9 @@ def _explain(request: Request, error: WebhookdError | HTTPException | RequestVal
     if path.startswith(_FOR_PROGRAMS):
         response = api.as_json(spec.Error(str(refusal)))
     elif path.startswith(paths.PORTAL):
-        response = visit.explain(request, refusal)
+        response = portal.explain(request, refusal)
     elif refusal.status == 401:
-        response = login.form(request, back=links.address(request) if request.method == "GET" else "/")
+        response = login.form(request, back=address(request) if request.method == "GET" else "/")
     else:
         response = render(request, "error.html", refusal=refusal)
     response.status_code = refusal.status

@@ -10,13 +10,9 @@ from webhookd.config.model import Settings
 from webhookd.errors import ConfigError, VerificationError, WebhookdError
 from webhookd.instance import Instance
 from webhookd.web import intake, paths
-from webhookd.web.access.admission import Admission
-from webhookd.web.access.checks import Headers, check_settings
-from webhookd.web.access.tokens import Tokens
-from webhookd.web.bodies import Bodies
+from webhookd.web.access import Admission, Headers, TokenChecker, check_settings
+from webhookd.web.limits import LARGEST_BODY, Bodies
 from webhookd.web.refusals import Refusal
-
-LARGEST_BODY = 1024 * 1024  # of any request but one that posts events
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -34,7 +30,7 @@ class Gate:
     def __init__(
         self,
         instance: Instance,
-        tokens: Tokens,
+        tokens: TokenChecker,
         host: str,
         base_path: str,
         app: ASGIApp,
@@ -76,7 +72,7 @@ class Gate:
     async def _check(self, settings: Settings) -> None:
         """After an edit that would have kept `serve` from starting, every request is refused."""
         if not settings.token:
-            await self._tokens.notice_the_first()
+            await self._tokens.look_for_stored_tokens()
         try:
             check_settings(settings, self._host, stored_tokens=self._tokens.any_stored)
         except ConfigError as error:

@@ -15,7 +15,7 @@ from webhookd.errors import UsageError
 from webhookd.event import check_tenant
 from webhookd.instance import Instance
 from webhookd.operations.log import Filter, State
-from webhookd.web.access import sessions
+from webhookd.web.access import is_same
 from webhookd.web.refusals import Refusal
 
 T = TypeVar("T")
@@ -115,7 +115,7 @@ async def _fields(request: Request) -> Fields:
 async def _own_fields(request: Request) -> Fields:
     """The fields of a form that one of our pages sent. A request with no session came with no cookie."""
     fields, expected = await _fields(request), getattr(request.state, "form_token", None)
-    if expected and not sessions.same(fields.get("form_token", ""), expected):
+    if expected and not is_same(fields.get("form_token", ""), expected):
         raise Refusal(403, "this form is not from your current session; reload its page and try again")
     return fields
 

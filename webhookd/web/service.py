@@ -16,9 +16,9 @@ from webhookd.config.model import Settings
 from webhookd.errors import WebhookdError
 from webhookd.instance import Instance
 from webhookd.operations import tokens
-from webhookd.web.access.checks import check_settings
+from webhookd.web.access import check_settings
 from webhookd.web.app import build_app, own_paths
-from webhookd.web.connection import Connection
+from webhookd.web.limits import Connection
 from webhookd.web.paths import parse_base_path
 from webhookd.worker import Worker
 

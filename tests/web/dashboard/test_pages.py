@@ -11,8 +11,8 @@ import pytest
 from tests.web.served import entry
 from webhookd.errors import UsageError
 from webhookd.web.app import build_app
-from webhookd.web.dashboard import confirmed
-from webhookd.web.gate import LARGEST_BODY
+from webhookd.web.dashboard import filters
+from webhookd.web.limits import LARGEST_BODY
 
 
 def listed(client, **params):
@@ -79,12 +79,12 @@ def test_a_form_that_confirms_nothing_changes_nothing(serve, receiver):
 
 def test_the_most_that_can_be_confirmed_fits_in_a_form_and_garbage_is_refused():
     chance = random.Random(1)
-    seqs = sorted(chance.sample(range(10**10), confirmed.MOST))
-    packed = confirmed.pack(seqs)
-    assert len(packed) < LARGEST_BODY and confirmed.unpack(packed) == set(seqs)
-    for garbage in ("", "é", packed[:999], confirmed.pack(range(50 * confirmed.MOST))):
+    seqs = sorted(chance.sample(range(10**10), filters.MOST_CONFIRMED))
+    packed = filters.pack(seqs)
+    assert len(packed) < LARGEST_BODY and filters.unpack(packed) == set(seqs)
+    for garbage in ("", "é", packed[:999], filters.pack(range(50 * filters.MOST_CONFIRMED))):
         with pytest.raises(UsageError, match="reload"):
-            confirmed.unpack(garbage)
+            filters.unpack(garbage)
 
 
 def test_under_a_prefix_every_link_form_and_redirect_stays_under_it(serve, make_receiver):

@@ -177,7 +177,7 @@ def test_a_replay_sends_only_what_was_confirmed(serve_tenants, customer_of, rece
 
 
 def test_a_large_replay_is_confirmed_a_part_at_a_time(customer, receiver, monkeypatch):
-    monkeypatch.setattr("webhookd.web.portal.deliveries.MOST_CONFIRMED", 2)
+    monkeypatch.setattr("webhookd.web.portal.MOST_CONFIRMED", 2)
     own = customer.has_endpoint(receiver.url)
     receiver.default = 400
     ids = [customer.gets_event()[own] for _ in range(3)]

@@ -161,7 +161,7 @@ def serve(
     start_logging(log_format)
     with open_instance(config, profile) as instance:
         from webhookd.hermes.control import RenameWatch
-        from webhookd.web.access.checks import is_loopback
+        from webhookd.web.access import is_loopback
         from webhookd.web.service import Service
 
         rename = RenameWatch(instance.config.path)

@@ -11,9 +11,8 @@ from webhookd.endpoints.stored import is_tenants
 from webhookd.errors import UsageError
 from webhookd.instance import Instance
 from webhookd.operations import log, repairs, trial
-from webhookd.web.dashboard import confirmed, filters
-from webhookd.web.dashboard.links import see
-from webhookd.web.dashboard.rendering import render
+from webhookd.web.dashboard import filters
+from webhookd.web.dashboard.rendering import render, see
 from webhookd.web.inputs import Fields, Form, Served, convert, pause_length
 from webhookd.web.refusals import Refusal
 
@@ -103,7 +102,7 @@ def _confirmed(instance: Instance, action: filters.Action, fields: Fields) -> tu
     if "id" in fields:
         seen = replace(filters.plain(instance, filters.chosen(fields)), ids=(fields["id"],))
         return filters.selection(instance, action, seen), 1
-    seqs = confirmed.unpack(fields.get("confirmed", ""))
+    seqs = filters.unpack(fields.get("confirmed", ""))
     # A delivery does not change because it has since grown older than `since`.
     wanted = replace(filters.wanted(instance, filters.chosen(fields)), since=None)
     matching = filters.selection(instance, action, wanted)

@@ -1,9 +1,15 @@
-"""The filters of a list, as its address and its forms spell them."""
+"""Which deliveries a list shows or a button acts on, as addresses and forms spell it."""
 
+import base64
+import zlib
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
+import msgspec
 from starlette.datastructures import ImmutableMultiDict
 
+from webhookd.errors import UsageError
 from webhookd.instance import Instance
 from webhookd.operations import log, repairs
 from webhookd.web.inputs import Filters, convert
@@ -46,3 +52,24 @@ def selection(instance: Instance, action: Action, among: log.Filter) -> repairs.
     if action == "replay":
         return repairs.to_replay(instance, among)
     return (repairs.to_cancel if action == "cancel" else repairs.to_dismiss)(instance, among)
+
+
+MOST_CONFIRMED = 100_000  # packed, this many fit in a request's body
+_LONGEST_UNPACKED = 10 * MOST_CONFIRMED  # bytes; MessagePack writes a number in at most nine
+
+
+def pack(seqs: Sequence[int]) -> str:
+    """The deliveries that a person confirms travel in the form, so that any `serve` can act on them.
+
+    The gaps between sorted numbers are mostly alike, so they compress well.
+    """
+    gaps = [later - earlier for earlier, later in pairwise([0, *seqs])]
+    return base64.urlsafe_b64encode(zlib.compress(msgspec.msgpack.encode(gaps))).decode()
+
+
+def unpack(text: str) -> set[int]:
+    try:
+        data = zlib.decompressobj().decompress(base64.urlsafe_b64decode(text), _LONGEST_UNPACKED)
+        return set(accumulate(msgspec.msgpack.decode(data, type=list[int])))
+    except (ValueError, zlib.error, msgspec.DecodeError):
+        raise UsageError("this form does not say which deliveries were confirmed; reload its page") from None

@@ -13,11 +13,9 @@ from webhookd.operations import figures, log, status, tenants
 from webhookd.operations.endpoints import find_endpoint
 from webhookd.outbox.tenants import exist as tenants_exist
 from webhookd.web.api import page_of
-from webhookd.web.dashboard import confirmed, filters, views
-from webhookd.web.dashboard.chart import Chart
-from webhookd.web.dashboard.links import link, see
-from webhookd.web.dashboard.rendering import is_read_only, render
-from webhookd.web.dashboard.views import LATEST, PAGE
+from webhookd.web.dashboard import filters, views
+from webhookd.web.dashboard.rendering import is_read_only, link, render, see
+from webhookd.web.dashboard.views import LATEST, PAGE, Chart
 from webhookd.web.inputs import IdCursor, NumberCursor, Served
 from webhookd.web.refusals import Refusal
 
@@ -108,7 +106,7 @@ def confirm(request: Request, instance: Served, action: filters.Action) -> Respo
         raise Refusal(403, "your token can only read; log in with an admin's to change anything")
     chosen = filters.chosen(request.query_params)
     matching = filters.selection(instance, action, filters.wanted(instance, chosen)).seqs
-    seqs = matching[: confirmed.MOST]
+    seqs = matching[: filters.MOST_CONFIRMED]
     return render(
         request,
         "confirm.html",
@@ -116,7 +114,7 @@ def confirm(request: Request, instance: Served, action: filters.Action) -> Respo
         filters=chosen,
         count=len(seqs),
         matching=len(matching),
-        confirmed=confirmed.pack(seqs),
+        confirmed=filters.pack(seqs),
     )
 
 

@@ -1,22 +1,26 @@
-"""From values to a page. Jinja escapes all that a template prints, and nothing here returns markup."""
+"""From values to a page, and every address that a page is given.
+
+Jinja escapes all that a template prints, and nothing here returns markup.
+"""
 
 import re
 import shlex
+from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 from http.client import responses
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 import msgspec
 from fastapi import Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from webhookd import __version__
 from webhookd.clock import span
 from webhookd.config.units import show_size
 from webhookd.health.judge import Finding, about
-from webhookd.web.dashboard.links import link
 
 LONGEST_SHOWN = 100_000  # characters of a body; a browser chokes on many megabytes
 
@@ -48,6 +52,28 @@ def render(request: Request, template: str, **values: Any) -> HTMLResponse:
 
 def page(template: str, **values: Any) -> HTMLResponse:
     return HTMLResponse(_templates.get_template(template).render(_UNLESS_GIVEN | values))
+
+
+def link(request: Request, path: str, /, **query: Any) -> str:
+    """Under the prefix at which the service is mounted."""
+    return with_query(request.scope.get("root_path", "") + path, query)
+
+
+def with_query(path: str, query: Mapping[str, Any]) -> str:
+    """A list gives its parameter once for each value."""
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")}, doseq=True)
+    return f"{path}?{given}" if given else path
+
+
+def see(request: Request, path: str, /, **query: Any) -> RedirectResponse:
+    return RedirectResponse(link(request, path, **query), 303)
+
+
+def address(request: Request) -> str:
+    """The path and query that were asked for, in the form that `link` takes."""
+    query = request.scope["query_string"]
+    asked: str = (request.scope["raw_path"] + (b"?" + query if query else b"")).decode(errors="replace")
+    return asked.removeprefix(request.scope.get("root_path", ""))
 
 
 def is_read_only(request: Request) -> bool:

@@ -4,10 +4,8 @@ import re
 
 from fastapi import APIRouter, Request, Response
 
-from webhookd.web.access import sessions
-from webhookd.web.access.tokens import Tokens
-from webhookd.web.dashboard.links import see
-from webhookd.web.dashboard.rendering import render
+from webhookd.web.access import TokenChecker, end_session, start_session
+from webhookd.web.dashboard.rendering import render, see
 from webhookd.web.inputs import Form, OpenForm, Served
 
 router = APIRouter()
@@ -24,18 +22,20 @@ async def login_page(request: Request, instance: Served, token: str | None = Non
     """With `token`, it is the link that `serve` prints. No other token is taken from an address."""
     if token is None:
         return form(request, back="/")
-    tokens: Tokens = request.app.state.tokens
+    tokens: TokenChecker = request.app.state.tokens
     settings = instance.config.settings
-    if not (tokens.is_own(token.encode(errors="replace"), settings) and (grant := tokens.unstored(settings))):
+    if not (
+        tokens.is_own(token.encode(errors="replace"), settings) and (grant := tokens.admin_grant(settings))
+    ):
         return await _refuse(request, "/", "That link does not work. Use the one that was printed last.")
     response = see(request, "/")
-    sessions.start(request, response, grant, instance.clock.now())
+    start_session(request, response, grant, instance.clock.now())
     return response
 
 
 @router.post("/login")
 async def log_in(request: Request, instance: Served, fields: OpenForm) -> Response:
-    tokens: Tokens = request.app.state.tokens
+    tokens: TokenChecker = request.app.state.tokens
     settings, back = instance.config.settings, fields.get("back", "/")
     response: Response = see(request, back if _OUR_OWN.fullmatch(back) else "/")
     grant = await tokens.recognise(fields.get("token", "").encode(), settings)
@@ -43,7 +43,7 @@ async def log_in(request: Request, instance: Served, fields: OpenForm) -> Respon
         response = form(request, back=back, wrong="That token can only post events.")
         response.status_code = 403
     elif grant:
-        sessions.start(request, response, grant, instance.clock.now())
+        start_session(request, response, grant, instance.clock.now())
     else:
         response = await _refuse(request, back, "That is not the token.")
     return response
@@ -52,7 +52,7 @@ async def log_in(request: Request, instance: Served, fields: OpenForm) -> Respon
 @router.post("/logout")
 async def log_out(request: Request, _: Form) -> Response:
     response = see(request, "/login")
-    sessions.end(request, response)
+    end_session(request, response)
     return response
 
 

@@ -1,1 +1,0 @@
-"""Who may do what: tokens, their scopes, and dashboard sessions."""

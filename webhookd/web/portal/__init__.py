@@ -1,1 +1,0 @@
-"""The pages on which one tenant manages its endpoints. They are made from the dashboard's templates."""
