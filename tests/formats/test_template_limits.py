@@ -18,6 +18,10 @@ def doubling(start, step, times=60):
     return f"{{% set n = namespace(v={start}) %}}{loop}{{{{ n.v }}}}"
 
 
+def nested(value, depth):
+    return nested([value], depth - 1) if depth else value
+
+
 # Lists are kept short: under tracemalloc, measuring a long one would meet the time limit first.
 TOO_LARGE = [
     *(
@@ -110,6 +114,28 @@ def test_a_template_that_runs_too_long_is_stopped(render, monkeypatch, source):
     monkeypatch.setattr(text, "_SECONDS", 0.1)
     with pytest.raises(RenderError, match=r"ran for more than 0\.1s"):
         render(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "value", "limit"),
+    [
+        ("{{ extra.v | striptags }}", "<a>" * 40_000, "gave striptags more than 100,000 characters"),
+        ("{{ extra.v | wordwrap }}", "x" * 100_001, "gave wordwrap more than 100,000 characters"),
+        ("{{ extra.v | pprint }}", "x " * 50_001, "gave pprint more than 100,000 characters"),
+        ("{{ extra.v | urlize }}", "(" * 5_001, "gave urlize more than 5,000 characters"),
+        ("{{ extra.v | tojson(indent=4) }}", nested([0] * 20_000, 190), "needed a value of over"),
+        ("{% for _ in extra.v %}" + "x" * 10_000 + "{% endfor %}", [0] * 7_000, "wrote more than 67,108,864"),
+    ],
+    ids=["striptags", "wordwrap", "pprint", "urlize", "tojson", "output"],
+)
+def test_an_event_cannot_take_an_ordinary_template_past_a_limit(render, source, value, limit):
+    with pytest.raises(RenderError, match=limit):
+        render(source, event(extra={"v": value}))
+
+
+def test_text_in_place_of_a_number_is_not_taken_for_a_format(render):
+    source = "{{ extra.v is odd }} {{ extra.v is even }} {{ extra.v is divisibleby(3) }}"
+    assert render(source, event(extra={"v": f"%{HUGE}d%d"})) == b"false false false"
 
 
 def test_endless_recursion_fails_the_delivery(render):

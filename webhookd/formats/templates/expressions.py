@@ -9,9 +9,7 @@ from jinja2.environment import TemplateExpression
 from jinja2.parser import Parser
 
 from webhookd.errors import EntryError
-from webhookd.formats.templates.sandbox import Sandbox
-from webhookd.formats.templates.syntax import compile_tree, running
-from webhookd.formats.templates.values import is_missing
+from webhookd.formats.templates.sandbox import Sandbox, compile_tree, is_missing, running
 
 _SECONDS = 0.25
 

@@ -1,7 +1,8 @@
 """How much time and memory one run of a template or an expression may take.
 
-Jinja's sandbox limits neither. Here every step is counted once it is done, and a step that could make far
-more than it was given, such as padding, is sized up before it is taken.
+Jinja's sandbox limits neither, and one event that freezes a worker or fills its memory would stop every
+endpoint. So each step is counted once it is done. A step that can make far more than it was given, such as
+padding, is estimated before it is taken, by the tables at the end.
 """
 
 import re
@@ -101,6 +102,9 @@ def _size_of(value: Any, goes_on: Callable[[int], bool] = lambda size: True) -> 
     return size
 
 
+# Each of the following takes what its filter or method takes, and estimates the size of the result.
+
+
 def _width(value: Any, *arguments: Any, **keys: Any) -> int:
     return max((abs(each) for each in (*arguments, *keys.values()) if isinstance(each, int)), default=0)
 
@@ -139,11 +143,12 @@ def _indent_size(text: str, width: int | str = 4, *arguments: Any, **keys: Any) 
 
 
 def _search_size(text: Any, *arguments: Any, **keys: Any) -> int:
-    """These compare each character of one text with each of another; a thousand of those count as one."""
+    """These cost time, not memory: each character meets each of another text. A thousand count as one."""
     return len(text) * _size_of((arguments, keys)) // 1000
 
 
 def _codec_size(text: Any, encoding: str = "utf-8", errors: str = "strict") -> int:
+    """These two encodings take time that grows with the square of the text."""
     return len(text) ** 2 if re.search("(?i)punycode|idna", encoding) else 0
 
 

@@ -1,22 +1,32 @@
-"""Templates, in which every value is escaped for the place where it lands."""
+"""Templates of a body, a URL or a header, in which every value is escaped for the place where it lands."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
+from urllib.parse import quote, unquote
 
 import jinja2
 from jinja2 import nodes
 from jinja2.runtime import Context
 from jinja2.utils import Joiner
 
+from webhookd.errors import EntryError, RenderError
 from webhookd.formats import escaping
 from webhookd.formats.body import KEYS
 from webhookd.formats.escaping import Escape
 from webhookd.formats.templates.limits import LimitError, budget
-from webhookd.formats.templates.sandbox import Sandbox
-from webhookd.formats.templates.syntax import compile_tree, running
-from webhookd.formats.templates.values import Json, Query, as_text, holds_pairs, plain, to_json
+from webhookd.formats.templates.sandbox import (
+    Json,
+    Query,
+    Sandbox,
+    as_text,
+    compile_tree,
+    holds_pairs,
+    plain,
+    running,
+    to_json,
+)
 
 Values = Mapping[str, Any]
 Fill = Callable[[Values], str]
@@ -131,3 +141,53 @@ def _joined(pieces: Iterable[str], values: Values, key: str) -> str:
             if piece:
                 output.append(piece)
     return "".join(output)
+
+
+# Values in `url` and `headers`. An event cannot change the host, leave the path or add a header.
+
+_LONGEST_IN_HEAD = 8000  # common servers refuse a request line or a header of more than 8 KiB
+_ORIGIN = re.compile(r"[^/]*//[^/?#{]*(?=[/?])")
+_TAG_OR_MARK = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|([?#])", re.DOTALL)
+# Some servers decode %2F before they resolve a path, some take \ for /, and some ignore what follows a `;`.
+_DOTS = re.compile(r"(?:^|[/\\])\.\.(?:[/\\;]|$)|^\.(?:;|$)")
+_URL_MARKS = "%/?:@!$&'()*+,;=[]"
+
+
+def url_template(source: str) -> Fill:
+    """Raises EntryError."""
+    origin = _ORIGIN.match(source)
+    if not origin:
+        raise EntryError("url", "url can take values only in its path and query, after the host and a /")
+    mark = next((each.start() for each in _TAG_OR_MARK.finditer(source) if each[1]), len(source))
+    fill_path = text_template(source[origin.end() : mark], escaping.url, key="url")
+    fill_query = text_template(source[mark:], escaping.query, key="url")
+    # The entry's own path may have an empty step, such as the one after a closing slash.
+    own_gaps = _TAG_OR_MARK.sub("x", source[origin.end() : mark]).split("/").count("")
+
+    def fill(values: Values) -> str:
+        path = fill_path(values)
+        steps = path.partition("?")[0].split("/")
+        if any(_DOTS.search(unquote(step)) for step in steps):
+            raise RenderError("a value would put . or .. in the path of url, which leads to another place")
+        if steps.count("") > own_gaps:
+            raise RenderError("a value in the path of url is missing or empty; give it a | default(...)")
+        target = (path + fill_query(values)).partition("#")[0]
+        return origin[0] + _within_limit("url", quote(target, safe=_URL_MARKS))
+
+    return fill
+
+
+def header_template(name: str, source: str) -> Fill:
+    """Raises EntryError."""
+    if name.lower() == "content-type":
+        raise EntryError("headers", "headers: Content-Type is fixed text, and cannot be a template")
+    fill = text_template(source, escaping.header, key="headers")
+    return lambda values: _within_limit(f"the header {name}", fill(values).strip())
+
+
+def _within_limit(what: str, text: str) -> str:
+    if len(text) > _LONGEST_IN_HEAD:
+        raise RenderError(
+            f"{what} would be over {_LONGEST_IN_HEAD:,} characters; shorten its values with | truncate"
+        )
+    return text
