@@ -129,3 +129,22 @@ def test_a_client_is_not_blamed_for_a_slow_commit(impatient, timed_from_the_firs
     with impatient.connect() as client:
         client.sendall(f'{POST}Content-Length: 23\r\n\r\n{{"hook_event_name":"e"}}'.encode())
         assert client.recv(12) == b"HTTP/1.1 202"
+
+
+def test_oversized_headers_after_a_chunked_body_are_refused(guarded):
+    with guarded.connect() as client, contextlib.suppress(ConnectionError):
+        client.sendall(f"{POST}Transfer-Encoding: chunked\r\n\r\n1\r\n{{\r\n0\r\n".encode())
+        for _ in range(16):
+            client.sendall(f"X-Padding: {'a' * 65_000}\r\n".encode())
+        assert until_closed(client).startswith("HTTP/1.1 431")
+
+
+def test_requests_on_one_connection_each_get_the_whole_limit_on_headers(guarded):
+    body = json.dumps({"hook_event_name": "e"}).ljust(100_000)
+    request = f"{POST}X-Padding: {'a' * 60_000}\r\nContent-Length: {len(body)}\r\n"
+    with guarded.connect() as client:
+        client.sendall(f"{request}Expect: 100-continue\r\n\r\n".encode())
+        assert client.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        client.sendall(f"{body}{request}\r\n{body}{request}Connection: close\r\n\r\n{body}".encode())
+        answers = until_closed(client)
+    assert (answers.count("HTTP/1.1 202"), answers.count('"accepted":1')) == (3, 3)

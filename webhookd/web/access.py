@@ -334,4 +334,4 @@ def bearer(headers: Headers) -> bytes | None:
 
 
 def is_signed(headers: Headers) -> bool:
-    return any(b"signature" in name for name in headers)
+    return b"signature" in b" ".join(headers)

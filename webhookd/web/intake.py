@@ -8,7 +8,6 @@ import io
 import re
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -77,8 +76,10 @@ class Intake:
         hops = _hops(headers)
         if len(body) <= _LARGEST_ON_LOOP:
             # Most bodies are one well-formed event. The general reader explains any other.
-            with suppress(msgspec.DecodeError, UnicodeError, RecursionError, EventError):
+            try:
                 return [to_event(jsontext.loads_strictly(body), via="http", source=source, hops=hops)]
+            except (msgspec.DecodeError, UnicodeError, RecursionError, EventError):
+                pass
         found = read_events(io.BytesIO(body), label="the body", via="http", source=source, hops=hops)
         events = list(islice(found, MOST_EVENTS + 1))
         if len(events) > MOST_EVENTS:
@@ -96,7 +97,8 @@ def _named_source(query: bytes) -> str | None:
 
 
 def _hops(headers: Headers) -> int:
-    text = headers.get(b"x-webhookd-hops", b"0")
+    if (text := headers.get(b"x-webhookd-hops")) is None:
+        return 0
     if not text.isdigit():
         raise Refusal(400, "X-Webhookd-Hops must be a whole number")
     if len(text) > 9 or int(text) > MAX_HOPS:

@@ -41,15 +41,15 @@ class Connection(asyncio.Protocol):
         self._uvicorn: asyncio.Protocol = HttpToolsProtocol(**for_uvicorn)
         self._loop = asyncio.get_running_loop()
         self._parser: Any = httptools.HttpRequestParser(self)
-        self._head: int | None = 0  # bytes of the request's head so far; None while its body comes
-        self._in_request = False
+        self._give_up_at = self._loop.time() + PATIENCE
+        self._header_bytes = 0
+        self._in_request = self._in_body = False
         self._unanswered = 0  # requests that have arrived whole, less the answers that have gone out
         self._reads_answers = True
 
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.Transport = transport
         output: Any = _Output(transport, self._on_answer)
-        self._give_time()
         self._watch = self._loop.call_later(PATIENCE, self._check)
         self._uvicorn.connection_made(output)
 
@@ -68,17 +68,16 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._give_up_at = min(self._give_up_at + len(data) / SLOWEST, self._loop.time() + PATIENCE)
-        if self._head is None:
-            self._follow(data)
-        else:
-            data, room = _without_upgrade(data), LARGEST_HEAD - self._head
-            self._head += len(data)
-            self._follow(data[:room])
-            if len(data) > room:
-                if self._head is not None and self._head > LARGEST_HEAD:  # The head did not end in that part.
-                    self._refuse(431, f"the URL and headers are larger than {LARGEST_HEAD // 1024} KiB")
-                    return
-                self._follow(data[room:])
+        if not self._in_body:
+            data = _without_upgrade(data)
+        room = LARGEST_HEAD - self._header_bytes
+        self._header_bytes += len(data)
+        self._follow(data[:room])
+        if self._header_bytes > LARGEST_HEAD:  # That part held neither the headers' end nor any of a body.
+            self._refuse(431, f"the URL and headers are larger than {LARGEST_HEAD // 1024} KiB")
+            return
+        if len(data) > room:
+            self._follow(data[room:])
         self._uvicorn.data_received(data)
 
     def on_message_begin(self) -> None:
@@ -86,10 +85,13 @@ class Connection(asyncio.Protocol):
         self._give_time()
 
     def on_headers_complete(self) -> None:
-        self._head = None
+        self._header_bytes, self._in_body = 0, True
+
+    def on_body(self, _: bytes) -> None:
+        self._header_bytes = 0  # Counting goes on, since more headers may follow a chunked body.
 
     def on_message_complete(self) -> None:
-        self._head, self._in_request = 0, False
+        self._header_bytes, self._in_body, self._in_request = 0, False, False
         self._unanswered += 1
 
     def _on_answer(self) -> None:
