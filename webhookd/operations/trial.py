@@ -1,12 +1,15 @@
 """Trying endpoints with a made-up event. It takes the way that a real one does, but nothing is stored."""
 
 import asyncio
+import re
+import string
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
@@ -60,6 +63,18 @@ def made_up(
     event = to_event(jsontext.plain(data), via="test")
     event.body["extra"] = event.extra | jsontext.plain(extra or {})
     return event
+
+
+def made_up_name(pattern: str) -> str:
+    """An event's name that this item of an entry's `events` takes."""
+
+    def fill(wildcard: re.Match[str]) -> str:
+        if wildcard[0] == "*":
+            return "test"
+        characters = string.ascii_letters + string.digits + wildcard[0]
+        return next((each for each in characters if fnmatchcase(each, wildcard[0])), "")
+
+    return re.sub(r"[*?]|\[!?+.[^]]*]", fill, pattern)
 
 
 def made_up_for_tenant(name: str, extra: dict[str, Any] | None = None) -> Event:

@@ -115,3 +115,14 @@ def test_under_a_prefix_every_link_form_and_redirect_stays_under_it(serve, make_
 
     found = asyncio.run(addresses())
     assert len(found) > 100 and [each for each in found if not each.startswith("/hooks/")] == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [("order.*", "order.test"), ("v?.paid", "va.paid"), ("v[12].paid", "v1.paid"), ("[!a-c]1", "d1")],
+)
+def test_the_pages_offer_an_event_that_a_wildcard_takes(serve, receiver, pattern, name):
+    client = serve(entry(receiver.url, events=[pattern]))
+    assert field(client.get("/endpoint?name=ci").text.replace(' list="events"', ""), "event") == name
+    assert f"webhookd emit {name} " in client.get("/").text
+    assert list(client.emit(name)) == ["ci"]

@@ -200,12 +200,11 @@ def _offer_install(path: Path, yes: bool) -> None:
 
 
 def _test_event(config: Config, name: str) -> Event:
-    from webhookd.operations.trial import made_up
+    from webhookd.operations.trial import made_up, made_up_name
 
     pattern = config.endpoints[name].events[0]
     known = (each for group in GROUPS.values() for each in group if fnmatchcase(each, pattern))
-    invented = re.sub(r"\[([^]])[^]]*]", r"\1", pattern).replace("*", "test").replace("?", "x")
-    event = made_up("on_session_end" if pattern == "*" else next(known, invented))
+    event = made_up("on_session_end" if pattern == "*" else next(known, made_up_name(pattern)))
     event.extra.update({key: _TEST_TEXT for key in ("prompt", "answer") if key in event.extra})
     return event
 

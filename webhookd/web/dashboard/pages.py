@@ -7,10 +7,11 @@ from fastapi import APIRouter, Request, Response
 from webhookd.config import Endpoint
 from webhookd.endpoints.filters import subscribes
 from webhookd.errors import NotFoundError
-from webhookd.event.catalog import KNOWN_EVENTS
+from webhookd.event.catalog import KNOWN_EVENTS, is_wildcard
 from webhookd.instance import Instance
 from webhookd.operations import figures, log, status, tenants
 from webhookd.operations.endpoints import find_endpoint
+from webhookd.operations.trial import made_up_name
 from webhookd.outbox.tenants import exist as tenants_exist
 from webhookd.web.api import page_of
 from webhookd.web.dashboard import filters, views
@@ -137,9 +138,10 @@ def _search(instance: Instance, chosen: filters.Chosen) -> dict[str, Any]:
 
 
 def _event_names(entry: Endpoint) -> list[str]:
-    """Names to offer for a test: those that the entry spells out, then known ones that its wildcards take."""
+    """Names to offer for a test: those that the entry spells out, then known and made-up ones that fit."""
     if entry.tenant:
         return views.tenants_event_names(entry.events)
     known = ["on_session_end", *sorted(KNOWN_EVENTS)]
-    candidates = [*(event for event in entry.events if "*" not in event), *known]
+    candidates = [*(event for event in entry.events if not is_wildcard(event)), *known]
+    candidates += [made_up_name(event) for event in entry.events if event != "*"]
     return [event for event in dict.fromkeys(candidates) if subscribes(entry, event)]

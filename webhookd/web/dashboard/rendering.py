@@ -21,6 +21,7 @@ from webhookd import __version__
 from webhookd.clock import span
 from webhookd.config.units import show_size
 from webhookd.health.judge import Finding, about
+from webhookd.operations.trial import made_up_name
 
 LONGEST_SHOWN = 100_000  # characters of a body; a browser chokes on many megabytes
 
@@ -130,6 +131,7 @@ _templates = jinja2.Environment(
 _templates.globals.update(version=__version__, phrases=responses, longest_shown=LONGEST_SHOWN)
 _templates.filters.update(
     indented=_indented,
+    made_up_name=made_up_name,
     number="{:,}".format,
     quoted=lambda text: shlex.quote(str.__str__(text)),
     relative=_relative,

@@ -37,7 +37,7 @@ def endpoint(instance: Instance, name: str, tenant: str | None = None) -> dict[s
 
 
 def tenants_event_names(events: Sequence[str]) -> list[str]:
-    """Names to offer for a test. Nothing lists an application's events, so a wildcard becomes `test`."""
+    """Names to offer for a test. In a tenant's `events` only `*` is a wildcard, and it becomes `test`."""
     return [event.replace("*", "test") for event in events]
 
 
