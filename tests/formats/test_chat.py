@@ -150,3 +150,17 @@ def test_apprise_gets_its_url_untouched_and_the_sentence_as_plain_text(endpoint)
         "body": "<\u2060!channel> @\u2060everyone\nSession s1 · 2026-01-01 12:00:00 UTC",
         "type": "warning",
     }
+
+
+DETAILS = {"description": "recursive delete", "choices": ["Red", "Blue"], "timeout_s": 300}
+DETAILS["expires_at"] = "2026-01-01T12:05:00.250000Z"
+
+
+def test_an_alert_has_enough_to_decide(says):
+    asked = prompt("rm -rf build", **DETAILS) | {"cwd": "/srv/shop"}
+    lines = ["rm -rf build", "Choices: Red | Blue", "Reason: recursive delete", "In /srv/shop"]
+    deadline = "Times out at 12:05:00 UTC, 5m after it was asked"
+
+    assert says(asked)[1].splitlines()[:-1] == [*lines, deadline]
+    assert says(asked, "timeout")[1].splitlines()[:-1] == lines
+    assert says(asked, omit=["extra.prompt", "cwd"])[1].splitlines()[:-1] == [deadline]

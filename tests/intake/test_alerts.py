@@ -218,3 +218,27 @@ def test_prompts_that_race_their_answers_are_all_cancelled(phone):
         thread.join()
 
     assert (phone.rig.states(), phone.cancelled()) == (["cancelled"] * 20, 20)
+
+
+@pytest.mark.parametrize("outcome", ["timeout", "timed_out", "transport_timeout"])
+def test_a_phone_is_not_cleared_of_a_prompt_that_nobody_answered(phone, outcome):
+    phone.configure(CLEARING | {"format": "ntfy", "url": f"{phone.receiver.origin}/topic"})
+    phone.ask(kind="approval")
+    phone.wait(50)
+    phone.end(outcome)
+    phone.wait(3600)
+
+    assert [request.path for request in phone.receiver.requests] == ["/", "/"]
+    alert, last = (request.json for request in phone.receiver.requests)
+    assert last["title"].startswith("Timed out waiting for approval")
+    assert last["sequence_id"] == alert["sequence_id"]
+
+
+def test_pagerduty_keeps_the_alert_of_a_prompt_that_nobody_answered(phone):
+    phone.configure(CLEARING | {"format": "pagerduty", "options": {"routing_key": "k" * 32}})
+    phone.ask()
+    phone.wait(50)
+    phone.end("timeout")
+    phone.wait(3600)
+
+    assert [request.json["event_action"] for request in phone.receiver.requests] == ["trigger"] * 2

@@ -21,6 +21,8 @@ RESOLVED = "on_human_input_resolved"
 _ANSWERED = frozenset(
     {"provided", "skipped", "submitted", "once", "session", "always", "deny", "cancelled", "terminated"}
 )
+# Clearing takes these services' alert away, so that a prompt which nobody answered would look answered.
+_CLEARING_ERASES = ("ntfy", "pagerduty")
 _REMEMBERED = 7 * 86400.0
 # Of a request larger than this, the state keeps only the start of the first texts in `extra`.
 _LARGEST_KEPT = 64 * 1024
@@ -130,12 +132,10 @@ class PromptRule:
         answered = ended in _ANSWERED
         last_messages, clearings = [], []
         for endpoint, alerts in self._alerted(prompt):
-            if (
-                not answered
-                and endpoint.reminders
-                and now >= prompt.asked_at + (endpoint.unanswered_after or 0)
-            ):
-                changes = {"reminder": alerts.reminded + 1, "outcome": ended}
+            needs_last_message = not answered and (endpoint.reminders or endpoint.format in _CLEARING_ERASES)
+            if needs_last_message and now >= prompt.asked_at + (endpoint.unanswered_after or 0):
+                numbered = {"reminder": alerts.reminded + 1} if endpoint.reminders else {}
+                changes = {**numbered, "outcome": ended}
                 last_messages.append(_follow_up(prompt, endpoint, REQUEST, changes, now))
             elif endpoint.clear_when_answered:
                 clearings.append(_follow_up(prompt, endpoint, RESOLVED, extra, now, only_after=alerts.ids))

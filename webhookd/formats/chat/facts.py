@@ -35,8 +35,8 @@ class Facts:
             f" in {span(elapsed / 1000)}" if isinstance(elapsed, int | float) and 5 <= elapsed < 1e12 else ""
         )
 
-    def listed(self, path: str) -> str:
-        return clipped(", ".join(map(as_text, paths.find(self.body, f"{path}.*"))), _LONGEST_DETAIL)
+    def listed(self, path: str, between: str = ", ") -> str:
+        return clipped(between.join(map(as_text, paths.find(self.body, f"{path}.*"))), _LONGEST_DETAIL)
 
 
 def saying(headline: str, *places: str) -> Callable[[Facts], Said]:
@@ -54,3 +54,9 @@ def join(between: str, *parts: str) -> str:
 
 def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def at_least(cost: float) -> str:
+    """A cost that lacks some calls. It is rounded down, and less than a cent says nothing."""
+    cents = int(round(cost * 100, 6))
+    return f"at least ${cents / 100:,.2f}" if cents else ""

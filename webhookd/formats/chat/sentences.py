@@ -7,13 +7,14 @@ the body shows.
 import re
 from collections.abc import Callable
 
-from webhookd.clock import span
+from webhookd.clock import iso, parse_iso, span
+from webhookd.formats.base import amount
 from webhookd.formats.chat import own, summaries
 from webhookd.formats.chat.facts import LONGEST_WORD, Facts, Said, clipped, join, put, saying
 from webhookd.formats.escaping import as_text
 from webhookd.formats.failure import bad_exit_code
 
-TIMEOUTS = ("timeout", "timed_out")  # the outcomes of a prompt that nobody answered
+TIMEOUTS = ("timeout", "timed_out", "transport_timeout")  # the outcomes of a prompt that nobody answered
 
 _MOST_FACTS = 8
 _PLUMBING = re.compile(r"(?:turn|api_request|tool_call)_id|telemetry_schema_version|session_key")
@@ -23,8 +24,7 @@ _CHOICES = {
     "session": "approved for the session",
     "always": "approved for good",
     "deny": "denied",
-    "timeout": "timed out",
-    "timed_out": "timed out",
+    **dict.fromkeys(TIMEOUTS, "timed out"),
     "smart_approve": "approved automatically",
     "smart_deny": "denied automatically",
     "provided": "answered",
@@ -63,7 +63,22 @@ def _asking(facts: Facts) -> Said:
         headline = join(" after ", f"Still waiting for {need}", *waited)
     else:
         headline = f"Waiting for {need}" if facts.shows_outcome else f"Asked for {need}"
-    return headline, facts.text("extra.prompt")
+    # Whoever leaves the prompt out of a message would not want these two in it.
+    prompt = facts.text("extra.prompt")
+    choices = prompt and put("Choices: {}", facts.listed("extra.choices", " | "))
+    reason = prompt and put("Reason: {}", facts.text("extra.description"))
+    folder = put("In {}", facts.text("cwd"))
+    return headline, prompt, choices, reason, folder, "" if outcome else _deadline(facts)
+
+
+def _deadline(facts: Facts) -> str:
+    """With its length too, since few phones show UTC."""
+    length = amount(facts.extra.get("timeout_s"))
+    try:
+        moment = iso(parse_iso(facts.word("extra.expires_at")))[11:19]
+    except (ValueError, OverflowError):
+        return ""
+    return join(", ", f"Times out at {moment} UTC", f"{span(length)} after it was asked" if length else "")
 
 
 def _answered(facts: Facts) -> Said:
