@@ -20,8 +20,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .presence import StrPath
 
-# It feeds the rules, and no endpoint gets it.
+# What the plugin tells the rules about a turn, beside Hermes's hooks. No endpoint gets these.
 PROCESS_GONE = "rules:process_gone"
+MODEL_CALL = "rules:model_call"  # The model has answered, whether or not Hermes can use the answer.
+SIDE_CALL = "rules:side_call"  # It stands for `post_auxiliary_call`, where Hermes lacks that.
 
 _FOLDER = "turns"
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.rules.driver import NEWER, derived_from
 from tests.support.events import event, json_values
+from webhookd.formats.chat.digest import digest
 from webhookd.formats.chat.facts import Facts
 from webhookd.formats.chat.sentences import describe
 from webhookd.formats.chat.summaries import SENTENCES
@@ -48,6 +49,16 @@ def test_a_turn_says_its_outcome_answer_time_tools_and_cost():
         ("summary:turn", {}, ["Turn ended"]),
         ("summary:turn", {"outcome": "interrupted", "duration_s": 3.06}, ["Turn interrupted after 3.1s"]),
         ("summary:turn", {"outcome": "abandoned", "cost_usd": 0.0004}, ["Turn abandoned", "under $0.01"]),
+        (
+            "summary:turn",
+            {"tokens": {"total": 15}, "cost_usd": 0.419, "usage_complete": False},
+            ["Turn ended", "at least 15 tokens · at least $0.41"],
+        ),
+        (
+            "summary:turn",
+            {"tokens": {"total": 15}, "cost_usd": 0.004, "usage_complete": False},
+            ["Turn ended", "at least 15 tokens"],
+        ),
         ("summary:subagent", {"outcome": "failed", "error": "HTTP 400"}, ["Subagent failed", "HTTP 400"]),
         (
             "summary:session",
@@ -82,3 +93,17 @@ def test_the_recorded_loop_names_its_command():
 )
 def test_values_of_any_kind_make_a_sentence(name, extra):
     assert said(event(name, extra))[0].startswith(("Turn", "Subagent", "Session"))
+
+
+@pytest.mark.parametrize(
+    ("other", "line"),
+    [
+        ({"cost_usd": 1}, "20 tokens, about $2.00"),
+        ({"cost_usd": None}, "20 tokens, at least $1.00"),
+        ({"cost_usd": 1, "usage_complete": False}, "at least 20 tokens, at least $2.00"),
+    ],
+)
+def test_a_digest_says_when_its_sums_lack_something(other, line):
+    turns = [event("summary:turn", {"tokens": {"total": 10}} | extra) for extra in ({"cost_usd": 1}, other)]
+    facts = [Facts(turn | {"occurred_at": "2026-01-01T12:00:00Z", "failed": False}) for turn in turns]
+    assert line in digest(facts, None)[1].splitlines()

@@ -33,20 +33,37 @@ def answer(request):
         and re.search(r"(?m)^CALL (\w+) (\{.*\})", str(last["content"]))
     )
     if asked:
-        tool_call = {"index": 0, "id": "call_1", "type": "function"}
-        tool_call["function"] = {"name": asked[1], "arguments": asked[2]}
-        message, finish = {"role": "assistant", "tool_calls": [tool_call]}, "tool_calls"
-    else:
-        text = "APPROVE" if "ESCALATE" in str(last["content"]) else FINAL_TEXT  # a smart approval asks so
-        message, finish = {"role": "assistant", "content": text}, "stop"
-    head = {"id": "mock", "created": 0, "model": "mock-model"}
+        return reply(request, calling(asked[1], asked[2]), "tool_calls")
+    text = "APPROVE" if "ESCALATE" in str(last["content"]) else FINAL_TEXT  # a smart approval asks so
+    return reply(request, {"content": text})
+
+
+def calling(tool, arguments, id="call_1"):
+    function = {"name": tool, "arguments": arguments}
+    return {"tool_calls": [{"index": 0, "id": id, "type": "function", "function": function}]}
+
+
+def scripted(*answers):
+    """A model that gives the agent these answers, each the arguments of `reply`, and then the usual ones."""
+    left = list(answers)
+
+    def model(request):
+        is_the_agent = request.path.endswith("/chat/completions") and request.json.get("tools")
+        return reply(request, *left.pop(0)) if left and is_the_agent else answer(request)
+
+    return model
+
+
+def reply(request, message, finish="stop", counts=usage):
+    message = {"role": "assistant"} | message
+    head = {"id": "mock", "created": 0, "model": request.json["model"]}
     if not request.json.get("stream"):
         choice = {"index": 0, "message": message, "finish_reason": finish}
-        return Reply(200, head | {"choices": [choice], "usage": usage(request)})
+        return Reply(200, head | {"choices": [choice], "usage": counts(request)})
     parts = [
         {"choices": [{"index": 0, "delta": message}]},
         {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-        {"choices": [], "usage": usage(request)},
+        {"choices": [], "usage": counts(request)},
     ]
     chunks = [json.dumps(head | {"object": "chat.completion.chunk"} | part) for part in parts]
     stream = "".join(f"data: {chunk}\n\n" for chunk in [*chunks, "[DONE]"])

@@ -5,7 +5,9 @@ import time
 
 import pytest
 
-from tests.hermes.model import FINAL_TEXT, call
+from tests.hermes.home import WAKE_SECRET
+from tests.hermes.model import FINAL_TEXT, call, calling, prompts_of_runs, scripted
+from tests.hermes.versions import FORK, on_both, on_the_fork
 from tests.support.waiting import eventually
 from webhookd import spool
 from webhookd.clock import parse_iso
@@ -13,6 +15,12 @@ from webhookd.event import to_event
 from webhookd.instance import Instance
 
 ASK = call("clarify", question="Which colour?")
+
+
+@pytest.fixture
+def home(make_home, tmp_path):
+    """Under pytest, the fork stores sessions only in a home other than `~/.hermes`."""
+    return make_home(tmp_path / "hermes")
 
 
 def alerting(home, receiver, after, **top):
@@ -130,3 +138,107 @@ def test_a_prompt_answered_while_no_worker_ran_makes_no_alert_although_its_time_
     home.run("run", "--until-idle")
 
     assert (states(home.deliveries()), receiver.requests) == (["cancelled"], [])
+
+
+def prompted(home, receiver, prompt, **top):
+    """The alert for the prompt that a gateway's agent is left waiting at."""
+    settings = home.gateway_settings(prompt, toolsets=["clarify", "terminal"])
+    alerting(home, receiver, "1s", **settings, **top).start_gateway()
+    home.wake()
+    return receiver.wait_for(1, timeout=90)[0].json
+
+
+def time_left(alert):
+    return parse_iso(alert["extra"]["expires_at"]) - parse_iso(alert["occurred_at"])
+
+
+@pytest.mark.slow
+@on_both
+def test_a_question_comes_with_its_choices_and_its_deadline(home, receiver):
+    question = {"question": "Which colour?", "choices": ["Red", "Blue"]}
+    asking = {"questions": [question]} if home.version == FORK else question
+    home.model.default = scripted((calling("clarify", json.dumps(asking)), "tool_calls"))
+
+    alert = prompted(home, receiver, "Go", agent={"clarify_timeout": 700})
+
+    assert (alert["extra"]["choices"], alert["extra"]["timeout_s"]) == (["Red", "Blue"], 700)
+    assert 670 < time_left(alert) <= 700
+
+
+@pytest.mark.slow
+@on_both
+@pytest.mark.parametrize("surface", ["gateway", "cli"])
+def test_an_approval_comes_with_its_reason_its_folder_and_its_deadline(home, receiver, surface):
+    (folder := home.work_dir / "shop").mkdir()
+    remove = {"command": "rm -rf ./never-run"} | ({"workdir": str(folder)} if surface == "gateway" else {})
+    steps = [{"command": f"cd {folder}" if surface == "cli" else "true"}, remove]
+    home.model.default = scripted(*((calling("terminal", json.dumps(step)), "tool_calls") for step in steps))
+    alerting(home, receiver, "1s", approvals={"mode": "manual", "timeout": 500})
+
+    home.start_python(WAITING_FOR_APPROVAL, f"{home.model.origin}/v1", surface)
+
+    alert = receiver.wait_for(1, timeout=90)[0].json
+    assert "delete" in alert["extra"]["description"]
+    assert (alert["cwd"], alert["extra"]["timeout_s"]) == (str(folder), 500)
+    assert 470 < time_left(alert) <= 500
+
+
+WAITING_FOR_APPROVAL = """
+import os, sys, time
+from run_agent import AIAgent
+from tools import approval, terminal_tool
+
+if sys.argv[2] == "cli":
+    os.environ["HERMES_INTERACTIVE"] = "1"
+    terminal_tool.set_approval_callback(lambda *_, **__: time.sleep(120))
+else:
+    os.environ |= {"HERMES_GATEWAY_SESSION": "1", "HERMES_SESSION_KEY": "chat"}
+    approval.register_gateway_notify("chat", lambda asked: None)
+options = {"api_key": "none", "model": "mock-model", "quiet_mode": True, "enabled_toolsets": ["terminal"]}
+AIAgent(base_url=sys.argv[1], **options).chat("Go")
+"""
+
+
+@pytest.mark.slow
+@on_the_fork
+def test_a_sudo_prompt_that_nobody_saw_has_timed_out_although_hermes_calls_it_skipped(home, receiver):
+    alerting(home, receiver, "1h", webhookd={"autostart": False}).script("""
+        import time
+        from tools.terminal_tool import set_sudo_password_callback
+        from tools.terminal_tool_sudo import _prompt_for_sudo_password
+
+        def nobody_comes():
+            time.monotonic = lambda real=time.monotonic: real() + 45
+
+        for person in (lambda: "", nobody_comes):
+            set_sudo_password_callback(person)
+            _prompt_for_sudo_password(command="sudo true")
+    """)
+
+    assert [event["extra"].get("outcome") for event in home.spooled()] == [None, "skipped", None, "timeout"]
+
+
+@pytest.mark.slow
+@on_the_fork
+def test_two_cron_jobs_that_wake_each_other_stop_by_themselves(home):
+    """The fork allows a user one gateway, so both routes are its own, and each run would wake both."""
+    jobs = {"write": "summary:turn", "review": "on_session_start"}
+    settings = home.gateway_settings("unused")
+    routes = {job: {"secret": WAKE_SECRET, "prompt": "Go on", "cron_job": job} for job in jobs}
+    settings["platforms"]["webhook"]["extra"]["routes"] = routes
+    wake = {"secret": WAKE_SECRET, "format": "wake"}
+    url = home.wake_url.removesuffix("wake")
+    entries = [wake | {"name": job, "url": url + job, "events": [event]} for job, event in jobs.items()]
+    home.configure(*entries, **settings).install()
+    create = "from cron.jobs import create_job\n"
+    home.script(create + f"for job in {list(jobs)}: create_job('Work', 'every 24h', name=job)")
+    home.start_gateway()
+
+    run = "import run_agent; from cron.scheduler import run_job; run_job(create_job('Begin', 'every 24h'))"
+    scheduled = home.start_python(create + run)
+    assert scheduled.wait(120) == 0, scheduled.output
+
+    eventually(lambda: len(home.skips()) == 4 or len(home.deliveries()) > 2, 180)
+    assert [(each.state, each.last_status) for each in home.settled()] == [("delivered", 202)] * 2
+    assert ["loop guard" in skip.reason for skip in home.skips()] == [True] * 4
+    assert len(prompts_of_runs(home.model)) == 3

@@ -36,6 +36,7 @@ def test_only_subscribed_hooks_and_those_of_the_loop_guard_are_registered(home):
     assert loads.latest(home.state_dir)["registered"] == [
         "on_session_start",
         "post_tool_call",
+        "pre_llm_call",
         "subagent_start",
     ]
     assert names(home) == ["post_tool_call"]

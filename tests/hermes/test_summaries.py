@@ -80,7 +80,7 @@ def test_a_one_shot_with_a_failed_command(home, model, receiver):
     extra = summary["extra"]
     assert (extra["outcome"], extra["prompt"], extra["answer"]) == ("completed", prompt, FINAL_TEXT)
     assert (extra["tools"], extra["tool_failures"], extra["model_calls"]) == ({"terminal": 1}, 1, 2)
-    assert extra["tokens"] == reported(model, prompt)
+    assert (extra["tokens"], extra["usage_complete"]) == (reported(model, prompt), True)
 
 
 def test_a_completed_chat_turn_whose_worker_is_killed_halfway(home, model, receiver, mid_turn):
@@ -131,6 +131,7 @@ def test_a_turn_that_a_signal_ends(home, model, receiver, mid_turn, ending, outc
     extra = summary["extra"]
     assert (extra["outcome"], extra["tools"]) == (outcome, {"terminal": 1})
     assert extra["tokens"] == reported(model, ECHO, 1)
+    assert extra["usage_complete"] is False  # The call that was under way never said what it used.
 
 
 def test_a_subagent(home, model, receiver):

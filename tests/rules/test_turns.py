@@ -1,10 +1,12 @@
 """A turn's summary, however the turn ends."""
 
+import base64
 import json
+import zlib
 
 import pytest
 
-from tests.rules.driver import START, Driver, Script
+from tests.rules.driver import START, USAGE, Driver, Script
 from webhookd.clock import iso
 
 DAY = 86400
@@ -36,6 +38,7 @@ def test_a_completed_turn_is_summarised_as_it_ends():
         "waited_s": 0,
         "tokens": tokens,
         "cost_usd": None,
+        "usage_complete": True,
         "model_calls": 1,
         "tools": {"terminal": 1},
         "tool_failures": 1,
@@ -206,3 +209,97 @@ def test_a_session_that_must_make_room_says_what_is_known():
     driver = Driver().send(Script().begin()).evict()
     assert [event.name for event in driver.made] == ["summary:turn", "summary:session"]
     assert not driver.states
+
+
+def heard(turn, number, usage=USAGE):
+    """The plugin's word of a model's answer, and Hermes's own, which an answer that is cut off lacks."""
+    ids = {"api_request_id": f"api:{number}", "api_call_count": number, "usage": usage}
+    return turn.event("rules:model_call", **ids), turn.event("post_api_request", **ids)
+
+
+@pytest.mark.parametrize(("cut_off", "quiet"), [(1, 300), (4, 10)])
+def test_silence_after_answers_that_were_cut_off_fails_the_turn(cut_off, quiet):
+    turn = Script()
+    driver = Driver().send(turn.begin(), *(heard(turn, n)[0] for n in range(1, cut_off + 1))).wait(quiet - 1)
+    assert not driver.made
+    summary = driver.wait(1).one()
+    assert (summary["outcome"], summary["tokens"]["total"]) == ("failed", 15 * cut_off)
+    assert len(summary["steps"]) == cut_off
+
+
+def test_a_turn_that_goes_on_after_answers_that_were_cut_off_has_not_failed():
+    turn = Script()
+    cut_off = [heard(turn, n)[0] for n in (1, 2, 3, 4)]
+    driver = Driver().send(turn.begin(), *cut_off, turn.event("pre_api_request")).wait(500)
+    summary = driver.send(*heard(turn, 5)).wait(500).send(turn.answer(), turn.end()).one()
+    assert (summary["outcome"], summary["model_calls"], summary["usage_complete"]) == ("completed", 5, True)
+
+
+def test_an_answer_that_hermes_takes_for_an_error_is_one_failed_call_with_its_tokens():
+    turn = Script()
+    summary = Driver().send(turn.begin(), heard(turn, 1)[0], turn.error()).wait(10).one()
+    assert [(step["failed"], step["tokens"]["total"]) for step in summary["steps"]] == [(True, 15)]
+    assert (summary["model_calls"], summary["error"]) == (1, "Refused")
+
+
+@pytest.mark.parametrize("ending", [Script().gone(), Script().finalize(), Script("t2").begin()])
+def test_a_turn_whose_last_word_is_an_error_has_failed_although_a_retry_was_possible(ending):
+    turn = Script()
+    driver = Driver().send(turn.begin(), turn.error(True, retry_count=0, max_retries=3)).wait(60)
+    summary = driver.send(ending).wait(300).one()
+    assert (summary["outcome"], summary["error"]) == ("failed", "Refused")
+
+
+@pytest.mark.parametrize(
+    ("events", "complete"),
+    [
+        (lambda turn: [turn.error(True), turn.model(api_call_count=1), turn.answer(), turn.end()], True),
+        (lambda turn: [turn.model(api_call_count=2), turn.answer(), turn.end()], False),
+        (lambda turn: [turn.model(usage=None), turn.answer(), turn.end()], False),
+        (lambda turn: [turn.model(usage={"input_tokens": 0}), turn.answer(), turn.end()], False),
+        (lambda turn: [turn.answer(), turn.end()], False),
+        (lambda turn: [turn.model(), turn.tool(), turn.answer(), turn.end(completed=False)], False),
+        (lambda turn: [turn.model(), turn.end(turn_exit_reason="max_iterations_reached(1/1)")], False),
+        (lambda turn: [turn.model(), turn.gone()], False),
+    ],
+    ids=["retry", "gap", "no usage", "zeros", "no call", "limit on 0.19", "limit", "killed"],
+)
+def test_a_summary_says_whether_it_has_every_calls_tokens(events, complete):
+    turn = Script()
+    driver = Driver().send(turn.begin(), *events(turn)).wait(3600)
+    assert driver.one()["usage_complete"] is driver.one("summary:session")["usage_complete"] is complete
+
+
+def test_the_same_call_with_results_that_really_differ_is_no_loop():
+    turn = Script()
+    results = [json.dumps({"content": f'"dedup": true, "already_read": {n}'}) for n in range(9)]
+    assert not Driver().send(turn.begin(), *(turn.tool("read_file", result=each) for each in results)).made
+
+
+# A turn that 1.1.0 left open after one model call and the same tool call four times.
+STORED = (
+    "eNqtUr2LE0EUH+EOvyCFIFhcEbDQRuEE/wAbQdDCA+1kmcy+bMbMzgzz3l608rTyQDQWHhZqkWQ3m8TUdrLkAoIHHgg2FoL/g41W"
+    "zmYlnlzrNG948+b9Pt572m/D/fmxweUfH/Zr1871ZNjD9QxN4gRkilsyNm8Bd2HAae/K18+0xRjri05YDK0zTamgyK3i1DQu7gsl"
+    "045pg54NWsYiyyx3oKlIKXEan39jaxUa2/hYm2yt3SnRaH2MxB3BPwhDxZEOJg6TyDx+bGl6Vd6rUwvqBEiYcY0dcEUKzhkfYhOC"
+    "GsdGtC8srrn/tClDX5GRIa7wsY+eML44sep7DoRBKvJEWycFhLuTxadAcKXwSErGKHyYE7hYaq5WpmUiaHKpEgfIRpg0eOT1euEd"
+    "Lr2iPfbnpEhgcf5s5xChpRw2qyjsDMquS5AD78V/fxqXtAJhEk2ro4XjZWJZOkAAPT8f/WrdPnWJs8bGk/7x5uv9G+8mX169efDo"
+    "592T19/Xt08ffdnrnrl58XvagIjr3RR0COFsaBISJoZiZDbBES+3YliNDLvT0h+powClFrC06W1lW+D5SLXM/vW1m/lV8aNgw0X0"
+    "KBXrcj6fzt7q18bIY6jGtZIpY6wvySw4afy+CmU8XDSrZLHfeMdGsQ=="
+)
+
+
+def test_a_turn_that_the_last_release_left_open_goes_on():
+    turn, driver = Script(), Driver()
+    turn.calls = 5
+    driver.states["laptop\ns1"] = zlib.decompress(base64.b64decode(STORED))
+    driver.send(turn.tool(), *heard(turn, 2), turn.answer(), turn.end())
+    summary = driver.one()
+    assert (summary["prompt"], summary["tools"]) == ("Fix the tests", {"terminal": 5})
+    assert (summary["tokens"]["total"], summary["usage_complete"], len(summary["steps"])) == (30, True, 7)
+    assert driver.one("alert:looping")["count"] == 5
+
+
+def test_compression_ahead_of_the_turns_first_hook_counts_for_the_turn():
+    turn = Script()
+    summary = Driver().send(turn.model("post_auxiliary_call", aux_task="compression"), *turn.whole()).one()
+    assert (summary["prompt"], summary["model_calls"], summary["tokens"]["total"]) == ("Fix the tests", 2, 30)

@@ -46,6 +46,7 @@ _TOTALS = _MODEL | {
     "waited_s": 0.0,
     "tokens": _TOKENS,
     "cost_usd": 0.017,
+    "usage_complete": True,
     "model_calls": 2,
     "tools": {"terminal": 1},
     "tool_failures": 0,

@@ -10,12 +10,12 @@ from typing import Generic, Protocol, TypeVar
 
 from webhookd.config.model import Settings
 from webhookd.event import Event
-from webhookd.openturns import PROCESS_GONE
+from webhookd.openturns import MODEL_CALL, PROCESS_GONE, SIDE_CALL
 
 # A subagent has a session of its own, so it and its parent tell each other things by these events.
 TO_SUBAGENT, TO_ROOT, CHILD_WOKEN = "rules:to_subagent", "rules:to_root", "rules:child_woken"
 # They are only for rules to read. No endpoint gets them, and the log omits them.
-INTERNAL_EVENTS = frozenset({TO_SUBAGENT, TO_ROOT, CHILD_WOKEN, PROCESS_GONE})
+INTERNAL_EVENTS = frozenset({TO_SUBAGENT, TO_ROOT, CHILD_WOKEN, PROCESS_GONE, MODEL_CALL, SIDE_CALL})
 
 # `flush` does not wait for a deadline that is at most this many seconds away.
 FLUSH_AHEAD = 10.0

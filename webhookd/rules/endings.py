@@ -8,6 +8,8 @@ DAY = 86400.0
 REMEMBERED_TURNS = 256  # A late or repeated event is recognised as that of one of these.
 
 _QUIET = FLUSH_AHEAD  # A turn that seems over is taken to be so after this long.
+# After an answer that was cut off, Hermes may compress the conversation, with no hook, before it goes on.
+_QUIET_AFTER_SETBACK = 300.0
 _GRACE = 2.0  # A turn that is over waits this long for events that were overtaken on the way.
 
 
@@ -47,9 +49,11 @@ def is_busy(session: Session) -> bool:
 
 
 def close_turn(session: Session, turn: Turn, outputs: list[Event], why_abandoned: str) -> None:
-    if turn.outcome is None:
+    if turn.setback and turn.outcome in (None, "failed") and not turn.ended:
+        turn.outcome, turn.error = "failed", turn.setback
+    elif turn.outcome is None:
         turn.outcome, turn.error = "abandoned", why_abandoned
-    turns.end_waiting(turn)
+    turns.finish(turn)
     session.turns.remove(turn)
     values.remember(session.seen, turn.key, REMEMBERED_TURNS)
     outputs.append(derived.turn_summary(session, turn))
@@ -80,7 +84,8 @@ def close_period(session: Session, outputs: list[Event]) -> None:
 
 def _ends_at(session: Session, turn: Turn) -> float:
     if not turn.ended:
-        return turn.heard_at + (_QUIET if turn.outcome else DAY)
+        seems_given_up = turn.setback and (turn.cut_off or turn.overtaken)
+        return turn.heard_at + (_QUIET if turn.outcome else _QUIET_AFTER_SETBACK if seems_given_up else DAY)
     lacks_answer = turn.outcome == "completed" and turn.answer is None
     lacks_parent = session.is_subagent and session.parent is None
     return turn.heard_at + _GRACE if not turn.began or lacks_answer or lacks_parent else 0.0

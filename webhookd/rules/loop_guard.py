@@ -6,11 +6,15 @@ from webhookd.event import Event
 from webhookd.rules import CHILD_WOKEN, Context, Result
 
 _REMEMBERED = 7 * 86400.0
+# A route with `cron_job` starts a run that only these words in its prompt tell from a scheduled one.
+_WOKEN_JOB = "## Run Context\nThis run was triggered by webhook event "
 
 
 def says_woken(event: Event) -> bool:
     """Whether the event itself shows that a webhook started its session. Most of a session's do not."""
-    return event.woken or event.extra.get("platform") == "webhook"
+    platform, prompt = event.extra.get("platform"), event.extra.get("user_message")
+    is_woken_job = platform == "cron" and isinstance(prompt, str) and _WOKEN_JOB in prompt
+    return event.woken or platform == "webhook" or is_woken_job
 
 
 def essentials(event: Event) -> dict[str, Any]:

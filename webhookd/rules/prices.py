@@ -1,34 +1,51 @@
 """What a model call probably cost: by the `prices` setting, else by the data that genai-prices ships."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
 
 from webhookd.config.model import Price
 from webhookd.rules.totals import Tokens
+from webhookd.rules.values import name, number
 
 _MILLION = 1_000_000
-# Some prices rise with the prompt's size, and some change by the time of day. Asking the package takes
-# longer than storing an event does, so it is asked once for each step of this size and this length.
-_SIZE_STEP = 8000
-_TIME_STEP = 1800
+_LONGEST_NAME = 200
 _LOCAL_PROVIDERS = ("ollama", "lmstudio")
+_PRIVATE_DOMAINS = (".localhost", ".localdomain", ".local", ".lan", ".internal", ".home.arpa", ".ts.net")
 
 
 def load() -> None:
     """Import the package ahead of its use, which is inside a transaction. That takes a third of a second."""
-    _listed_price("gpt-4o", "openai", _SIZE_STEP, 0)
+    _seller("gpt-4o", "openai", "")
 
 
-def cost(
-    tokens: Tokens, models: Sequence[str], provider: str, at: float, own: Mapping[str, Price]
-) -> float | None:
-    """In US dollars, by the first of `models` that has a price."""
-    size = (max(tokens.input - 1, 0) // _SIZE_STEP + 1) * _SIZE_STEP
-    listed = (_listed_price(model, provider, size, at - at % _TIME_STEP) for model in models)
-    price = next((own[model] for model in models if model in own), None) or next(filter(None, listed), None)
-    if price is None:
-        return None
+def cost(tokens: Tokens, call: Mapping[str, Any], at: float, own: Mapping[str, Price]) -> float | None:
+    """In US dollars. `call` is the `extra` of the call's event."""
+    answered_as, asked_for, provider, base_url = (
+        name(call.get(key))[:_LONGEST_NAME] for key in ("response_model", "model", "provider", "base_url")
+    )
+    models = [model for model in (answered_as, asked_for) if model]
+    for model in models:
+        if model in own:
+            return _own_cost(tokens, own[model])
+    # OpenRouter may answer under the paid model's name.
+    if any(model.endswith(":free") for model in models):
+        return 0.0
+    usage = call.get("usage") or {}
+    for_an_hour = min(int(number(usage.get("cache_write_1h_tokens"))), tokens.cache_write)
+    for model in models:
+        seller = _seller(model, provider, base_url)
+        # The package also answers zero for a model that it lists without a price.
+        if seller and (listed := _listed_cost(tokens, for_an_hour, model, seller, at)):
+            return listed
+    return None
+
+
+def _own_cost(tokens: Tokens, price: Price) -> float:
     return (
         (tokens.input - tokens.cache_read - tokens.cache_write) * price.input
         + tokens.cache_read * (price.input if price.cache_read is None else price.cache_read)
@@ -37,36 +54,62 @@ def cost(
     ) / _MILLION
 
 
-@lru_cache(maxsize=1024)
-def _listed_price(model: str, provider: str, size: int, at: float) -> Price | None:
-    for seller in _sellers(model, provider):
-        try:
-            price = _ask_package(model, seller, size, datetime.fromtimestamp(at, UTC))
-        except (LookupError, ValueError):
-            continue
-        # The package also answers zero for a model that it lists without a price.
-        return price if price.input or price.output else None
-    return None
-
-
-def _sellers(model: str, provider: str) -> list[str | None]:
-    """Whose price lists to try. With None, the package takes the model's maker."""
-    if provider in _LOCAL_PROVIDERS:
-        return []
-    if "/" in model:  # OpenRouter's form of name, which other resellers use too.
-        return [provider, "openrouter"]
-    if ":" in model:  # Ollama's form of name: the maker's price says nothing of a model run at home.
-        return [provider]
-    return [provider, None]
-
-
-def _ask_package(model: str, seller: str | None, size: int, moment: datetime) -> Price:
+def _listed_cost(tokens: Tokens, for_an_hour: int, model: str, seller: str, at: float) -> float:
+    """`for_an_hour` is how many of the cache writes are kept that long, which costs more."""
     # The package fetches nothing: only its UpdatePrices class would.
     from genai_prices import Usage, calc_price
 
-    def rates(read: int = 0, write: int = 0) -> tuple[float, float]:
-        usage = Usage(input_tokens=size, output_tokens=size, cache_read_tokens=read, cache_write_tokens=write)
-        found = calc_price(usage, model, provider_id=seller, genai_request_timestamp=moment)
-        return float(found.input_price * _MILLION / size), float(found.output_price * _MILLION / size)
+    moment = datetime.fromtimestamp(at, UTC)
 
-    return Price(*rates(), cache_read=rates(read=size)[0], cache_write=rates(write=size)[0])
+    def price(**counts: int) -> Any:
+        usage = Usage(input_tokens=tokens.input, **counts)
+        return calc_price(usage, model, provider_id=seller, genai_request_timestamp=moment)
+
+    counts = {"output_tokens": tokens.output, "cache_read_tokens": tokens.cache_read}
+    try:
+        found = price(**counts, cache_write_tokens=tokens.cache_write, cache_write_1h_tokens=for_an_hour)
+        if not for_an_hour or found.model_price.cache_write_1h_mtok is not None or "claude" not in model:
+            return float(found.total_price)
+        # Resellers' lists lack this price. Anthropic's is twice that of input, so these count as input twice.
+        once = price(**counts, cache_write_tokens=tokens.cache_write - for_an_hour).total_price
+        return float(once + price().input_price * for_an_hour / tokens.input)
+    except (LookupError, ValueError):
+        return 0.0
+
+
+@lru_cache(maxsize=1024)
+def _seller(model: str, provider: str, base_url: str) -> str | None:
+    """The package's id for whoever sold this call, if it lists the model there."""
+    from genai_prices import Usage, calc_price
+
+    for way in _ways_to_find_seller(model, provider, base_url):
+        with suppress(LookupError, ValueError):
+            return calc_price(Usage(), model, **way).provider.id
+    return None
+
+
+def _ways_to_find_seller(model: str, provider: str, base_url: str) -> list[dict[str, Any]]:
+    if provider in _LOCAL_PROVIDERS:
+        return []
+    # A custom provider's name, as in `custom:my-openai`, is the user's own choice.
+    named = [] if provider.startswith("custom") else [{"provider_id": provider}]
+    if _is_private(base_url):  # A model run at home, unless the provider's name shows that this is a proxy.
+        return named
+    known = [*named, {"provider_api_url": base_url}]
+    if "/" in model:  # OpenRouter's form of name, which other resellers use too.
+        return [*known, {"provider_id": "openrouter"}]
+    if ":" in model:  # Ollama's form of name: the maker's price says nothing of a model run at home.
+        return known
+    return [*known, {}]  # Given nothing, the package takes the model's maker.
+
+
+def _is_private(url: str) -> bool:
+    """Judged by the address alone, since a rule looks up no names."""
+    try:
+        host = (urlsplit(url).hostname or "").rstrip(".")
+    except ValueError:
+        return False
+    try:
+        return not ip_address(host).is_global
+    except ValueError:
+        return bool(host) and ("." not in host or host.endswith(_PRIVATE_DOMAINS))

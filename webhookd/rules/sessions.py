@@ -21,7 +21,7 @@ _TURN_ID = re.compile(r"([^:]+):[^:]+:[0-9a-f]{8}")
 _CLOSING = ("on_session_finalize", "on_session_reset")
 _OF_SUBAGENTS = ("subagent_start", "subagent_stop")
 # These say too little to show that a turn is running.
-_OPEN_NO_TURN = ("on_human_input_request", "on_human_input_resolved", "post_auxiliary_call", "subagent_stop")
+_OPEN_NO_TURN = ("on_human_input_request", "on_human_input_resolved", "subagent_stop")
 _SUBAGENT_OUTCOMES: dict[str, Outcome] = {"completed": "completed", "interrupted": "interrupted"}
 
 
@@ -110,16 +110,17 @@ def _open_turn(
     if key in session.seen or any(turn.key == key for turn in session.turns):
         return None
 
+    begins = event.name in ("pre_llm_call", *turns.SIDE_CALLS)
     for earlier in [turn for turn in session.turns if turn.last_at <= at]:
         earlier.overtaken = True
-        if earlier.outcome and event.name == "pre_llm_call":
+        if begins and (earlier.outcome or (earlier.cut_off and earlier.setback)):
             endings.close_turn(session, earlier, outputs, "")
     if len(session.turns) >= MAX_OPEN_TURNS:
         endings.close_turn(session, session.turns[0], outputs, "its session has too many open turns")
     # Events that waited in the spool arrive together, so the gap before this one shows only in their times.
     if session.period and at - session.period.last_at >= context.settings.session_idle_after:
         endings.close_period(session, outputs)
-    if event.name == "pre_llm_call":
+    if begins:
         session.closing = False
     session.turns.append(Turn(key, label(turn_id, context) or "", at, at, context.now))
     return session.turns[-1]
@@ -127,7 +128,10 @@ def _open_turn(
 
 def _side_call(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
     """The call for a session's title races with the end of its turn, so it counts only for the session."""
-    if event.extra.get("aux_task") != "title_generation" and _find_turn(session, event):
+    task, turn_id = event.extra.get("aux_task"), _turn_id(event)
+    # Hermes compresses a long conversation before it fires the turn's first hook.
+    begins_turn = task == "compression" and turn_id and digest(turn_id) not in session.seen
+    if begins_turn or (task != "title_generation" and _find_turn(session, event)):
         _in_turn(session, event, context, outputs)
         return
     key = turns.identity(event)
@@ -172,7 +176,7 @@ def _closed(session: Session, event: Event, context: Context, outputs: list[Even
         if turn.outcome:
             endings.close_turn(session, turn, outputs, "")
         else:  # It may yet report its own end.
-            turn.outcome, turn.heard_at = "interrupted", context.now
+            turn.outcome, turn.heard_at = "failed" if turn.setback else "interrupted", context.now
 
 
 def _process_gone(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
@@ -186,7 +190,7 @@ _HANDLERS: dict[str, Callable[[Session, Event, Context, list[Event]], None]] = {
     **dict.fromkeys(turns.READERS, _in_turn),
     **dict.fromkeys(_OF_SUBAGENTS, _of_subagent),
     **dict.fromkeys(_CLOSING, _closed),
-    "post_auxiliary_call": _side_call,
+    **dict.fromkeys(turns.SIDE_CALLS, _side_call),
     TO_SUBAGENT: _from_parent,
     TO_ROOT: _from_subagent,
     PROCESS_GONE: _process_gone,

@@ -46,6 +46,16 @@ class Turn(msgspec.Struct):
     outcome: Outcome | None = None  # Until it has `ended`, this is how it ends if nothing more comes.
     overtaken: bool = False  # A later turn of the session began, and this one has been silent since.
 
+    # Hermes can give up on a turn with no hook. If the turn is never heard of again, this is why it failed.
+    setback: str | None = None
+    cut_off: int = 0  # answers in a row that Hermes did not take
+    fruitless: int = 0  # answers in a row that asked for tools, with no tool run
+    # The plugin's report of the latest model call, until Hermes's own report of that call has come.
+    unconfirmed: Step | None = None
+    unconfirmed_id: bytes = b""
+    other_calls: int = 0  # The model calls that were no answer in the turn: errors and side calls.
+    numbered: int = 0  # the highest number that Hermes has given an answer
+
     prompts: list[bytes] = []  # those that a person has yet to answer
     waiting_since: float = 0.0
     waited_until: float = 0.0
@@ -54,6 +64,7 @@ class Turn(msgspec.Struct):
     stalls: int = 0
     stalled: bool = False
     last_call: int = 0  # a checksum of the tool, its input and its result
+    last_input: int = 0  # the same without the result
     same_calls: int = 0
     looped: bool = False
 

@@ -47,6 +47,7 @@ class Totals(msgspec.Struct):
     tokens: Tokens = Tokens()
     cost: float | None = None
     unpriced: bool = False  # Some call had no known price, so the sum would be too low.
+    incomplete: bool = False  # Some call's tokens are missing.
     model_calls: int = 0
     tools: dict[str, int] = {}
     tool_failures: int = 0
@@ -68,6 +69,7 @@ class Totals(msgspec.Struct):
     def add(self, other: "Totals") -> None:
         self.count_tokens(other.tokens, other.cost)
         self.unpriced |= other.unpriced
+        self.incomplete |= other.incomplete
         self.model_calls += other.model_calls
         for name, calls in other.tools.items():
             self.count_tool(name, calls)
@@ -80,6 +82,7 @@ class Totals(msgspec.Struct):
             "waited_s": round(self.waited, 3),
             "tokens": self.tokens.shown(),
             "cost_usd": None if self.unpriced or self.cost is None else round(self.cost, 10),
+            "usage_complete": not self.incomplete,
             "model_calls": self.model_calls,
             "tools": self.tools,
             "tool_failures": self.tool_failures,

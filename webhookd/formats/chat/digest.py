@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 
 from webhookd.formats import paths
 from webhookd.formats.body import REQUEST, RESOLVED, Body
-from webhookd.formats.chat.facts import LONGEST_WORD, Facts, clipped, join, put
+from webhookd.formats.chat.facts import LONGEST_WORD, Facts, at_least, clipped, join, put
 from webhookd.formats.chat.sentences import TIMEOUTS, place, say
 
 # With these limits a digest fits in Discord's 2,000 characters, the shortest of the services.
@@ -120,7 +120,13 @@ def _usage(events: list[Facts]) -> str:
         level = [each for each in events if _name(each) in names]
         if tokens := sum(_numbers(level, path)):
             cost = sum(_numbers(level, "extra.cost_usd"))
-            return f"{tokens:,.0f} tokens" + (f", about ${cost:,.2f}" if cost >= 0.005 else "")
+            if any(each.extra.get("usage_complete") is False for each in level):
+                return join(", ", f"at least {tokens:,.0f} tokens", at_least(cost))
+            price = f"about ${cost:,.2f}" if cost >= 0.005 else ""
+            unpriced = [each for each in level if each.extra.get("cost_usd") is None]
+            return join(
+                ", ", f"{tokens:,.0f} tokens", at_least(cost) if any(_numbers(unpriced, path)) else price
+            )
     return ""
 
 

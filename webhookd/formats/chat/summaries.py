@@ -5,7 +5,7 @@ from typing import Any
 
 from webhookd.clock import span
 from webhookd.formats.base import amount
-from webhookd.formats.chat.facts import Facts, Said, clipped, join, put
+from webhookd.formats.chat.facts import Facts, Said, at_least, clipped, join, put
 
 _LONGEST_ANSWER = 300
 _LONGEST_PROMPT = 120
@@ -78,6 +78,9 @@ def _tools(facts: Facts) -> str:
 
 def _spending(facts: Facts) -> str:
     tokens, cost = _number(facts.word("extra.tokens.total")), _number(facts.extra.get("cost_usd"))
+    if facts.extra.get("usage_complete") is False:
+        counted = put("at least {}", _count(tokens, "token"))
+        return join(" · ", counted, at_least(cost), facts.word("extra.model"))
     price = f"about ${cost:,.2f}" if cost >= 0.01 else "under $0.01" if cost else ""
     return join(" · ", _count(tokens, "token"), price, facts.word("extra.model"))
 

@@ -1,4 +1,4 @@
-"""From a Hermes hook to a spool file. Nothing here waits, raises, prints or returns a value."""
+"""From a Hermes hook to a spool file. Nothing here waits, raises, prints or changes what Hermes does."""
 
 import logging
 import os
@@ -10,11 +10,12 @@ from typing import Any
 
 from ..answers import without_answer
 from ..subscriptions import REQUEST, RESOLVED, dig
-from . import host, loads, missed, prompts, sessions, turns
+from . import calls, host, loads, missed, prompts, sessions, turns
 from .profile import INSTALLED, Profile
 
 # Kinds of middleware. Hermes calls these for every tool, and never skips one or blocks a tool because of it.
 TOOL_START, TOOL_RUN = "tool_request", "tool_execution"
+MODEL_RUN = "llm_execution"  # It wraps each model call of a turn.
 
 _TOP_LEVEL = frozenset({"tool_name", "args", "session_id", "parent_session_id"})
 _MIDDLEWARE_ONLY = frozenset({"original_args", "middleware_schema_version", "middleware_trace"})
@@ -33,11 +34,17 @@ def register(ctx: Any, home: str) -> None:
         hooks, middleware = capture.callbacks_needed(has_middleware=hasattr(ctx, "register_middleware"))
         for hook in hooks:
             ctx.register_hook(hook, _callback(capture, hook))
+        callbacks = {
+            TOOL_START: _tool_start(capture),
+            TOOL_RUN: capture.missed.run_tool,
+            MODEL_RUN: capture.run_model,
+        }
         for kind in middleware:
-            callback = _tool_start(capture) if kind == TOOL_START else capture.missed.run_tool
-            ctx.register_middleware(kind, callback)
+            ctx.register_middleware(kind, callbacks[kind])
         _in_charge[capture.home] = capture
         capture.announce(hooks, middleware)
+        if MODEL_RUN in middleware and "post_auxiliary_call" not in hooks:
+            host.watch_side_calls(capture.side_call)
 
 
 def gateway_handler(home: str) -> Callable[[str, dict[str, Any]], None]:
@@ -56,6 +63,7 @@ class Capture:
         self.missed = missed.Missed()
         self._sessions = sessions.Sessions()
         self._prompts = prompts.Prompts(self._sessions)
+        self._calls = calls.Calls()
         self._via = via
         self._own = Profile(home, launch_profile=True)
         self._profiles = {home: self._own}
@@ -68,6 +76,7 @@ class Capture:
         if earlier._own.digest != self._own.digest:
             return  # Another version of webhookd kept its state in another shape.
         self.missed, self._sessions, self._prompts = earlier.missed, earlier._sessions, earlier._prompts
+        self._calls = earlier._calls
         self._own.turns = earlier._own.turns or self._own.turns
         self._profiles = earlier._profiles | self._profiles
 
@@ -76,15 +85,27 @@ class Capture:
             if profile := self._firing_profile():
                 for made_up in self.missed.before(hook, arguments) if self._own.skips_callbacks else ():
                     self._capture(profile, *made_up)
+                for compression in self._calls.before(arguments):
+                    self._capture(profile, *compression)
                 self._capture(profile, hook, arguments)
+
+    def run_model(self, next_call: Callable[[], Any], **arguments: Any) -> Any:
+        if _in_charge.get(self.home) is not self:
+            return next_call()
+        return self._calls.run(next_call, arguments, self.fire)
+
+    def side_call(self, response: object, task: object, route: dict[str, Any]) -> None:
+        with _never_raising():
+            if event := self._calls.side_call(response, task, route):
+                self.fire(*event)
 
     def callbacks_needed(self, *, has_middleware: bool) -> tuple[list[str], list[str]]:
         """The hooks to register, and the kinds of middleware."""
         profiles = [self._own, *self._multiplexed_profiles()]
         known = self._own.hooks
         hooks = {hook for hook in known for profile in profiles if profile.wants(hook)}
-        if self._derives and any(profile.wants(RESOLVED) for profile in profiles):
-            hooks.update(prompts.HOOKS)
+        if any(profile.wants(RESOLVED) for profile in profiles):
+            hooks.update(prompts.HOOKS if self._derives else prompts.DETAIL_HOOKS)
         # A `pre_tool_call` callback that Hermes skips blocks the tool, so middleware stands in for it.
         keeps_the_hook = not has_middleware or ("pre_tool_call" in hooks and not self._own.skips_callbacks)
         self._summarises = any(profile.turns for profile in profiles)
@@ -94,9 +115,12 @@ class Capture:
         if "pre_tool_call" in hooks and not keeps_the_hook:
             hooks.remove("pre_tool_call")
             middleware.append(TOOL_START)
+        # An isolated plugin lives in another process, which no call should have to run through.
+        may_wrap = has_middleware and not host.isolates_plugins()
+        if self._summarises and may_wrap:
+            middleware.append(MODEL_RUN)
         if self._own.skips_callbacks:
-            # An isolated plugin lives in another process, which no tool should have to run through.
-            if "post_tool_call" in hooks and has_middleware and not host.isolates_plugins():
+            if "post_tool_call" in hooks and may_wrap:
                 middleware.append(TOOL_RUN)
             hooks.update([later for hook, later in missed.FOLLOWED_BY.items() if hook in hooks])
         if hooks or middleware:
@@ -121,13 +145,15 @@ class Capture:
             self._own.resume_backlog()
 
     def _capture(self, profile: Profile, hook: str, arguments: dict[str, Any]) -> None:
-        self._write(profile, hook, arguments)
+        self._prompts.observe(hook, arguments)
+        for event in self._sessions.in_order(hook, arguments):
+            self._write(profile, *event)
         if self._derives and (derived := self._prompts.derive(hook, arguments)):
             self._write(profile, *derived)
 
     def _write(self, profile: Profile, hook: str, arguments: dict[str, Any]) -> None:
         woken = self._sessions.observe(arguments)
-        subscribed = profile.wants(hook)
+        subscribed = hook not in turns.FOR_RULES and profile.wants(hook)
         # Until a restart registers the hooks, the rules would get only part of each turn.
         followed = profile.turns if self._summarises else None
         if not subscribed:
@@ -137,6 +163,10 @@ class Capture:
         if profile.home not in self._names:
             self._names[profile.home] = host.profile_name() or profile.name
         event = _event(hook, arguments, self._names[profile.home])
+        if hook in (REQUEST, RESOLVED):
+            with _never_raising():  # A prompt without its details is still worth an alert.
+                event = _event(hook, self._prompts.complete(hook, arguments), event["profile"])
+                event["cwd"] = self._prompts.folder(arguments) or event["cwd"]
         with _never_raising():  # A worker that cannot start must not cost the events that follow.
             profile.write(without_answer(event | {"woken": True} if woken else event), via=self._via)
         if followed:

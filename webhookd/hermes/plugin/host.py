@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -82,6 +83,47 @@ def tool_verdict(tool_name: str, result: object) -> dict[str, Any]:
     """What Hermes says of this result in `post_tool_call`."""
     verdict = _ask("model_tools", "_tool_result_observer_fields", tool_name, result) or (None,) * 3
     return dict(zip(("status", "error_type", "error_message"), verdict, strict=False))
+
+
+def usage(raw: object, provider: object, api_mode: object) -> dict[str, Any]:
+    """A provider's counts as `post_api_request` has them. Raises AttributeError if Hermes cannot say."""
+    read = _ask("agent.usage_pricing", "normalize_usage", raw, provider=provider, api_mode=api_mode)
+    kinds = ("prompt", "input", "output", "cache_read", "cache_write", "reasoning")
+    return {f"{kind}_tokens": getattr(read, f"{kind}_tokens") for kind in kinds}
+
+
+def watch_side_calls(watcher: Callable[[object, object, dict[str, Any]], None]) -> None:
+    """On a Hermes with no hook for side calls, listen where it books their tokens, and change nothing."""
+    accounting: Any = import_module("agent.aux_accounting")
+    book = getattr(accounting.record_aux_usage, "webhookd_wraps", accounting.record_aux_usage)
+
+    def record_aux_usage(response: object, task: object, *rest: Any, **route: Any) -> Any:
+        watcher(response, task, route)
+        return book(response, task, *rest, **route)
+
+    vars(record_aux_usage)["webhookd_wraps"] = book  # so that a reloaded plugin replaces this watcher
+    accounting.record_aux_usage = record_aux_usage
+
+
+def session_of_side_call() -> str:
+    """An agent that stores no sessions has only its conversation's id, which is then its session's."""
+    booked = _ask("agent.aux_accounting", "get_accounting_context")
+    return str(booked[1] if booked else _ask("agent.portal_tags", "get_conversation_context") or "")
+
+
+def gateway_approvals(session_key: str) -> list[Any]:
+    return list(_ask("tools.approval", "list_gateway_approvals", session_key) or ())
+
+
+def clarify_timeout() -> object:
+    return _ask("tools.clarify_gateway", "get_clarify_timeout")
+
+
+def working_folder(session_key: str, task_id: object) -> str:
+    """Where the session's next command runs, which the agent may have changed with `cd`."""
+    keys = (task_id, session_key) if session_key == "default" else (session_key, task_id)
+    folders = (_ask("tools.terminal_tool", "get_session_cwd", key) for key in keys if key)
+    return str(next(filter(None, folders), None) or _ask("agent.runtime_cwd", "resolve_agent_cwd") or "")
 
 
 def managed_dir() -> str | None:

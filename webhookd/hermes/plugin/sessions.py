@@ -6,11 +6,13 @@ from typing import Any
 from ..subscriptions import dig
 from . import host
 
-HOOKS = ("on_session_start", "subagent_start")
+HOOKS = ("on_session_start", "pre_llm_call", "subagent_start")
 
 Derived = tuple[str, dict[str, Any]]  # the name and arguments of a hook that Hermes did not fire
 
 _REMEMBERED = 10_000
+# A route with `cron_job` starts a run that only these words in its prompt tell from a scheduled one.
+_WOKEN_JOB = "## Run Context\nThis run was triggered by webhook event "
 
 
 class Recent(OrderedDict[str, Any]):
@@ -28,6 +30,18 @@ class Sessions:
     def __init__(self) -> None:
         self._platforms = Recent()
         self._woken = Recent()
+        self._job_starts = Recent()
+
+    def in_order(self, hook: str, arguments: dict[str, Any]) -> list[Derived]:
+        """The events to capture now. A cron run's start waits for its prompt, which says if it was woken."""
+        session = session_of(arguments)
+        if hook == "on_session_start" and arguments.get("platform") == "cron" and session:
+            self._job_starts.remember(session, arguments)
+            return []
+        if start := self._job_starts.pop(session, None):
+            self.observe(arguments)
+            return [("on_session_start", start), (hook, arguments)]
+        return [(hook, arguments)]
 
     def observe(self, arguments: dict[str, Any]) -> bool:
         """Learn from a hook's arguments, and say whether a webhook set off the run that they are of."""
@@ -36,6 +50,7 @@ class Sessions:
         if platform:
             self._platforms.remember(session, platform)
         woken = platform == "webhook" or session in self._woken or host.session_platform() == "webhook"
+        woken = woken or (platform == "cron" and _WOKEN_JOB in str(arguments.get("user_message")))
         if woken:
             self._woken.remember(session, True)
             self._woken.remember(arguments.get("child_session_id"), True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...openturns import OpenTurns
+from ...openturns import MODEL_CALL, SIDE_CALL, OpenTurns
 from ..subscriptions import REQUEST, RESOLVED
 from .sessions import session_of
 
@@ -13,6 +13,8 @@ HOOKS = frozenset(
         *("post_tool_call", "subagent_start", "subagent_stop", REQUEST, RESOLVED),
     }
 )
+
+FOR_RULES = (MODEL_CALL, SIDE_CALL)
 
 # These grow with the conversation, and no rule reads them.
 _TRANSCRIPTS = frozenset(
@@ -28,18 +30,20 @@ class Turns:
 
     def __init__(self, state_dir: str) -> None:
         self._open = OpenTurns(state_dir)
-        self._failing: set[str] = set()  # sessions whose latest model call failed
+        self._failing: set[str] = set()  # sessions whose latest model call failed or was cut off
 
     def is_news(self, hook: str, arguments: dict[str, Any]) -> bool:
-        """Whether the rules read this event. A model call's start matters only if it follows an error."""
-        return hook in HOOKS and (hook != "pre_api_request" or session_of(arguments) in self._failing)
+        """Whether the rules read this event. A model call's start matters only after one went wrong."""
+        if hook == "pre_api_request":
+            return session_of(arguments) in self._failing
+        return hook in HOOKS or hook in FOR_RULES
 
     def follow(self, hook: str, arguments: dict[str, Any], profile: str) -> None:
         """Call this once the event is in the spool, so that no end goes unreported."""
         session = session_of(arguments)
-        if hook == "api_request_error":
+        if hook in ("api_request_error", MODEL_CALL):
             self._failing.add(session)
-        elif hook == "pre_api_request":
+        elif hook in ("pre_api_request", "post_api_request"):
             self._failing.discard(session)
         elif hook == "pre_llm_call":
             self._open.begin(session, arguments.get("turn_id"), profile)
