@@ -1,4 +1,8 @@
-"""Events from a file or a request that holds JSON objects, JSON Lines or arrays, read one at a time."""
+"""Events from a file or a request that holds JSON objects, JSON Lines or arrays, read one at a time.
+
+msgspec parses every event. It cannot say where a value ends in a longer text, so unless an event fills one
+line, the standard library's decoder finds its end first. That one also says where broken JSON goes wrong.
+"""
 
 import codecs
 import json
@@ -63,20 +67,24 @@ class _Reader:
     def values(self) -> Iterator[Any]:
         if not self._peek():
             raise EventError("there is no event, only empty text")
-        tried = 0
+        tried_line = 0
         while first := self._peek():
             if first == "[":
                 yield from self._array()
                 continue
-            # The usual case, an event to a line, is parsed once. Each line gets one such try.
-            end = self._text.find("\n", self._at) if self.line != tried else None
-            tried = self.line
-            if end is not None and (value := self._whole(len(self._text) if end < 0 else end)) is not None:
+            # Usually the rest of the line is one event. That is tried only once for each line, or a long
+            # line of many events would be read again for each of them.
+            end = self._text.find("\n", self._at) if self.line != tried_line else None
+            tried_line = self.line
+            if (
+                end is not None
+                and (value := self._event_up_to(len(self._text) if end < 0 else end)) is not None
+            ):
                 yield value
             else:
                 yield from self._value()
 
-    def _whole(self, end: int) -> dict[str, Any] | None:
+    def _event_up_to(self, end: int) -> dict[str, Any] | None:
         if end - self._at > MAX_BYTES // 4:  # it may be past the limit once it is counted in bytes
             return None
         try:

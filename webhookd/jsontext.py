@@ -1,4 +1,8 @@
-"""JSON in and out: lenient about what Python's own encoder emits, strict in what it writes."""
+"""JSON in and out: lenient about what Python's own encoder emits, strict in what it writes.
+
+msgspec does the reading and the writing. The rest is for what it refuses and an event must survive: NaN, half
+a character, a number of thousands of digits, and an application's own objects.
+"""
 
 import dataclasses
 import json

@@ -15,14 +15,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from tests.rules.driver import NEWER, OLDER, Driver, Script, derived_from, recorded
-from tests.support.events import NOW, accepted, event, json_values, request_for, stored
+from tests.support.events import NOW, accepted, batch_for, event, json_values, request_for
 from tests.support.ports import free_port
 from tests.support.programs import need
 from tests.support.servers import serving
 from tests.support.waiting import eventually
 from webhookd.errors import NothingToSend
-from webhookd.formats.body import compose
-from webhookd.formats.destinations.traces import FORMAT
+from webhookd.formats.answers import read_answer
 from webhookd.outcome import Answer, Result
 
 ENTRY = {"format": "traces", "events": ["summary:turn", "summary:subagent"]}
@@ -119,9 +118,8 @@ def test_subagents_of_any_depth_join_one_trace_and_a_batch_is_one_push(endpoint)
     parent, child, grandchild = Script(), Script("t2", "s2", "subagent"), Script("t3", "s3", "subagent")
     inner = child.whole(child.subagent("start", "s3"), *grandchild.whole())
     driver = Driver().send(*parent.whole(parent.subagent("start", "s2"), *inner), *Script("t4").whole())
-    out = endpoint(**ENTRY)
-    bodies = [compose(out, stored(made.body), NOW) for made in driver.send(parent.finalize()).made]
-    spans = spans_in(FORMAT.batch_renderer(out)(bodies))
+    summaries = [made.body for made in driver.send(parent.finalize()).made if made.name in ENTRY["events"]]
+    spans = spans_in(batch_for(endpoint(**ENTRY, batch={"max": 100}), summaries).body)
 
     third, second, first, other = (span for span in spans if span.name.startswith("invoke_agent"))
     assert (third.parent_span_id, second.parent_span_id) == (second.span_id, first.span_id)
@@ -173,11 +171,12 @@ def test_a_sessions_summary_is_no_trace(endpoint):
         request_for(endpoint(format="traces", events=["summary:*"]), event("summary:session"))
 
 
-def test_a_partial_success_is_a_failure_in_either_encoding():
+def test_a_partial_success_is_a_failure_in_either_encoding(endpoint):
     binary = ExportTraceServiceResponse(partial_success={"rejected_spans": 2}).SerializeToString()
     answers = [binary, b'{"partialSuccess": {"rejectedSpans": "2"}}', b"", b"{}", b'{"partialSuccess": {}}']
-    outcomes = [FORMAT.read(Answer(200, {}, body), NOW) for body in answers]
-    assert [outcome and outcome.result for outcome in outcomes] == [Result.REJECTED] * 2 + [None] * 3
+    out, first_attempt = endpoint(**ENTRY), {"now": NOW, "uncertain": False, "last_status": None}
+    outcomes = [read_answer(out, Answer(200, {}, body), **first_attempt) for body in answers]
+    assert [outcome.result for outcome in outcomes] == [Result.REJECTED] * 2 + [Result.DELIVERED] * 3
 
 
 KEYS = st.sampled_from(

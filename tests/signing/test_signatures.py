@@ -3,6 +3,7 @@ import hmac
 import json
 import time
 from base64 import b64encode
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -187,8 +188,8 @@ def test_a_key_that_cannot_sign_holds_the_entry(problem, keys, complaint):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", " "])
-def test_a_standard_secret_may_end_in_a_newline(ending):
-    secret = new_secret()
-    headers = SCHEMES["standard"]([secret + ending])("id", "1", b"{}")
-    assert headers == SCHEMES["standard"]([secret])("id", "1", b"{}")
-    assert check_signature(b"{}", headers, secret + ending, tolerance=None) == "standard"
+def test_a_standard_secret_may_end_in_a_newline(endpoint, ending):
+    out = endpoint(secret=NEW, signature="standard")
+    request = request_for(replace(out, secret=NEW + ending), event())
+    assert request == request_for(out, event())
+    assert verify(request.body, request.headers, NEW + ending, tolerance=None)["session_id"] == "s1"

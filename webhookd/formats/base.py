@@ -36,8 +36,8 @@ class Format:
     # Where a PUT withdraws the alert for a prompt that has ended, given that prompt's last event.
     clear_url: Callable[[Endpoint, Body], str] | None = None
     options: tuple[str, ...] = ()
-    takes_template: bool = False  # it also gets the bodies `annotated`
-    hermes_headers: bool = True
+    takes_template: bool = False  # its bodies then also have the keys that `compose(annotated=True)` adds
+    hermes_headers: bool = True  # X-Hermes-Event and X-Hermes-Delivery
     http: bool = True  # False: `url` is not an HTTP address, and is passed on as it is
 
 

@@ -55,7 +55,7 @@ def compose(endpoint: Endpoint, message: Message, now: float, *, annotated: bool
     return body | notes
 
 
-def splice(endpoint: Endpoint, message: Message, now: float) -> bytes | None:
+def compose_unparsed(endpoint: Endpoint, message: Message, now: float) -> bytes | None:
     """The bytes of `compose` for an entry with no `fields` or `omit`, made without parsing the payload.
 
     None where that cannot be done.

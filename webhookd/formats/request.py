@@ -18,7 +18,7 @@ from webhookd.errors import EntryError, NothingToSend, RenderError
 from webhookd.event import Message
 from webhookd.formats import Format, escaping, find_format
 from webhookd.formats.base import Render, RenderBatch
-from webhookd.formats.body import RESOLVED, Body, compose, fit, splice
+from webhookd.formats.body import RESOLVED, Body, compose, compose_unparsed, fit
 from webhookd.redaction import MASK
 from webhookd.signing import SCHEMES, Headers, Signer
 
@@ -33,7 +33,7 @@ Address = Callable[[Body], tuple[str, Headers]]
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """It must not refer to the endpoint, or the endpoints of an old config would never be freed."""
+    """Kept in `_plans` while its endpoint exists. So it must not refer to that, or neither would be freed."""
 
     format: Format
     url: str
@@ -42,7 +42,7 @@ class Plan:
     render: Render
     render_batch: RenderBatch | None  # None: a batch is the usual bodies, as an array or as lines
     counts_hops: bool  # a tenant is no relay, and is not told how its event travelled
-    splices: bool  # the body is the stored event with keys added, so the event need not be parsed
+    appends_keys: bool  # the body is the stored event with keys added, so the event need not be parsed
     signers: list[Signer]
     later_signers: list[Signer]  # those without the previous secret, which take over at `rotation_ends`
     rotation_ends: float
@@ -72,21 +72,21 @@ def address_templates(endpoint: Endpoint) -> list[str]:
 
 
 def _new_plan(endpoint: Endpoint) -> Plan:
-    shape = find_format(endpoint.format)
-    url, basic = _split_credentials(endpoint.url) if shape.http else (endpoint.url, None)
+    format = find_format(endpoint.format)
+    url, basic = _split_credentials(endpoint.url) if format.http else (endpoint.url, None)
     signers = _signers(endpoint, endpoint.previous_secret)
     until = endpoint.previous_secret_until
-    headers = _headers(endpoint, shape, basic, signers)
-    render = _no_body if endpoint.method == "GET" else shape.renderer(endpoint)
+    headers = _headers(endpoint, format, basic, signers)
+    render = _no_body if endpoint.method == "GET" else format.renderer(endpoint)
     return Plan(
-        format=shape,
-        url=shape.url(url),
+        format=format,
+        url=format.url(url),
         headers=headers,
-        address=_address(shape, url, headers, endpoint) if address_templates(endpoint) else None,
+        address=_address(format, url, headers, endpoint) if address_templates(endpoint) else None,
         render=render,
-        render_batch=shape.batch_renderer(endpoint) if endpoint.batch and shape.batch_renderer else None,
+        render_batch=format.batch_renderer(endpoint) if endpoint.batch and format.batch_renderer else None,
         counts_hops=endpoint.tenant is None,
-        splices=render is jsontext.dumps and endpoint.fields is None and not endpoint.omit,
+        appends_keys=render is jsontext.dumps and endpoint.fields is None and not endpoint.omit,
         signers=signers,
         later_signers=signers if until is None else _signers(endpoint, None),
         rotation_ends=math.inf if until is None else until,
@@ -97,10 +97,10 @@ def _no_body(body: Body) -> bytes:
     return b""
 
 
-def _headers(endpoint: Endpoint, shape: Format, basic: str | None, signers: list[Signer]) -> Headers:
-    headers = {"Content-Type": "application/json", "User-Agent": _USER_AGENT, **shape.headers(endpoint)}
-    if endpoint.batch and shape.array_type:
-        headers["Content-Type"] = NDJSON if endpoint.batch.ndjson else shape.array_type
+def _headers(endpoint: Endpoint, format: Format, basic: str | None, signers: list[Signer]) -> Headers:
+    headers = {"Content-Type": "application/json", "User-Agent": _USER_AGENT, **format.headers(endpoint)}
+    if endpoint.batch and format.array_type:
+        headers["Content-Type"] = NDJSON if endpoint.batch.ndjson else format.array_type
     if endpoint.method == "GET":
         del headers["Content-Type"]
     if authorization := f"Bearer {endpoint.bearer}" if endpoint.bearer else basic:
@@ -118,13 +118,13 @@ def _headers(endpoint: Endpoint, shape: Format, basic: str | None, signers: list
     return list(merged.values())
 
 
-def _address(shape: Format, url: str, headers: Headers, endpoint: Endpoint) -> Address:
+def _address(format: Format, url: str, headers: Headers, endpoint: Endpoint) -> Address:
     from webhookd.formats.templates.text import header_template, url_template
 
     fill_url = url_template(url) if "{{" in url else lambda body: url
     fills = {name: header_template(name, text) for name, text in endpoint.headers.items() if "{{" in text}
     return lambda body: (
-        shape.url(fill_url(body)),
+        format.url(fill_url(body)),
         [(name, fills[name](body) if name in fills else value) for name, value in headers],
     )
 
@@ -206,7 +206,7 @@ def _plan_or_fail(endpoint: Endpoint) -> Plan:
 
 
 def _body(endpoint: Endpoint, plan: Plan, message: Message, now: float) -> bytes:
-    body = splice(endpoint, message, now) if plan.splices else None
+    body = compose_unparsed(endpoint, message, now) if plan.appends_keys else None
     if body is None or (endpoint.max_body and len(body) > endpoint.max_body):
         values = compose(endpoint, message, now, annotated=plan.format.takes_template)
         _, body = fit(values, plan.render, endpoint.max_body)

@@ -19,6 +19,8 @@ _IDS = ("session_id", "event_id", "source")  # what the log is searched by
 
 
 class Redactor:
+    """Masks secrets as one config asks. Each kind of text has its own set of rules; see the methods."""
+
     def __init__(self, config: Config) -> None:
         settings = config.settings
         self._enabled = settings.redact
@@ -40,18 +42,18 @@ class Redactor:
     def payload(self, body: dict[str, Any]) -> bytes:
         """An event's body as it is stored. `body` itself is left as it is. Raises RedactionError."""
         dumped = jsontext.dumps(body)
-        # A colour may split a hint, and JSON in a string may spell one with an escape, as `\u003d` for `=`.
+        # Most events hold no hint, and one pass over their bytes shows it. That pass would miss a hint that
+        # a terminal's colour splits, or that JSON in a string spells with an escape, as `\u003d` for `=`.
         disguised = b"\\u00" in dumped or b"\\/" in dumped
         if not self._enabled or not (self._patterns or disguised or self._for_events.may_match(dumped)):
             return dumped
         patterns = self._patterns_for(len(dumped))
         hide_id = _hider(self._for_ids, patterns)
-        redacted = _Walk(_hider(self._for_events, patterns), hide_id, self._is_plain, self._fields).value(
-            body
-        )
+        walk = _Walk(_hider(self._for_events, patterns), hide_id, self._is_plain, self._fields)
+        redacted = walk.value(body)
         if redacted is body:
             return dumped
-        redacted = dict(zip(body, redacted.values(), strict=True))  # The envelope's keys always stay.
+        redacted = dict(zip(body, redacted.values(), strict=True))  # No top-level key is masked.
         redacted |= {key: hide_id(body[key]) for key in _IDS if type(body.get(key)) is str}
         return jsontext.dumps(_restore(body, redacted, self._keep))
 

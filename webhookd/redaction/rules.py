@@ -34,8 +34,8 @@ WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9][0-9A-Fa-f])|(?<=[0-9]
 class Rule:
     """`find` says where the secrets are, given a text and the places in it where a hint begins.
 
-    A hint is written as `fold` would leave it. It has nothing that JSON escapes, except at its end, so it
-    shows in an event's dumped bytes too. A rule with no hints is tried on every text.
+    A hint is written as `fold` would leave it. Hints are also looked for in an event's JSON, so only a hint's
+    last character may be one that JSON escapes. A rule with no hints is tried on every text.
     """
 
     hints: tuple[str, ...]
@@ -102,7 +102,8 @@ def compiled(source: str) -> re.Pattern[str]:
 def starting(hints: str, source: str, accept: Callable[[str], object] = bool, *, word: bool = True) -> Rule:
     """A rule whose matches begin at one of its hints. It hides the last group that took part, or else all.
 
-    To stay linear, `source` may fail only after a bounded stretch, or one that no other match can start in.
+    `source` is tried at every hint, so it must give up within a bounded number of characters, or read only
+    text that holds no other hint. Otherwise a text full of hints takes quadratic time.
     """
     return Rule(_split(hints), lambda text, starts: _spans(_at(starts, source, text), accept), word)
 
@@ -147,7 +148,7 @@ Search = Callable[[bytes], list[tuple[int, int, int]]]
 def search_for(needles: Sequence[bytes]) -> Search:
     try:
         from ahocorasick_rs import BytesAhoCorasick, Implementation
-    except ImportError:  # it has no wheels for the newest Python
+    except ImportError:  # It has no wheel for Python 3.15, and `pip install` must not need a compiler.
         return portable_search_for(needles)
     # A DFA searches fastest, but takes too much memory for a config with thousands of secrets.
     implementation = Implementation.DFA if len(needles) < 1000 else None
