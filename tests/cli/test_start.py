@@ -107,3 +107,9 @@ def test_the_demo_shows_failures_then_recovery_and_leaves_nothing_behind(project
     assert output.index("answered 503") < output.index("answered 200") < output.index("ATTEMPT")
     assert re.search(r"All \d+ arrived", output)
     assert [*scratch.iterdir(), *project.path.iterdir()] == []
+
+
+def test_installing_a_systemd_unit_says_how_to_keep_it_running_after_a_logout(project):
+    project.configure()
+    assert "loginctl enable-linger" in project.run("service", "--install", "--kind", "systemd").stdout
+    assert "loginctl" not in project.run("service", "--install", "--kind", "launchd").stdout
