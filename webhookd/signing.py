@@ -159,6 +159,7 @@ SCHEMES: dict[str, Callable[[Sequence[str]], Signer]] = {
 
 # The receiver's side: is this request from someone who holds the key, and is it recent?
 
+_SIGNATURE_HEADERS = frozenset(name.lower() for name in (HERMES, V2, STANDARD, GITHUB))
 _MOST_ENTRIES = 16  # in one webhook-signature header; each may cost an Ed25519 check of the whole body
 
 
@@ -196,7 +197,7 @@ def check_signature(
 ) -> str:
     """As `verify`, for a body of any type. Returns the name of the scheme that passed."""
     raw, found, secrets = _raw(body), _by_name(headers), _secrets(secret)
-    if not any(name.lower() in found for name in (HERMES, V2, STANDARD, GITHUB)):
+    if _SIGNATURE_HEADERS.isdisjoint(found):
         raise VerificationError("the request has no signature header")
     problem = "no signature matches: the secret is wrong, or the body is not the bytes that were sent"
     for each in secrets:
@@ -250,8 +251,10 @@ def _standard_is_good(body: bytes, headers: dict[str, str], secret: str) -> bool
 
 
 def _carries(headers: dict[str, str], name: str, expected: str) -> bool:
-    offered = (headers.get((name + suffix).lower(), "") for suffix in SUFFIXES)
-    return any(compare_digest(each.lower().encode(), expected.encode()) for each in offered)
+    for suffix in SUFFIXES:
+        if (offered := headers.get((name + suffix).lower())) and compare_digest(offered.lower(), expected):
+            return True
+    return False
 
 
 def _seconds(text: str) -> float | None:
@@ -262,9 +265,9 @@ def _time_in(body: bytes, headers: dict[str, str]) -> float | None:
     """The body's own timestamp. A batch is as old as its oldest."""
     try:
         parsed = _parse(body, headers)
-        return min(
-            parse_iso(each["timestamp"]) for each in (parsed if isinstance(parsed, list) else [parsed])
-        )
+        if isinstance(parsed, list):
+            return min(parse_iso(each["timestamp"]) for each in parsed)
+        return parse_iso(parsed["timestamp"])
     except (ValueError, EventError, LookupError, TypeError, OverflowError):
         return None
 
@@ -300,6 +303,8 @@ def _ascii(value: object) -> str:
 
 
 def _secrets(secret: object) -> list[str]:
+    if type(secret) is str and _is_key(secret):  # as for each event that is posted to `serve`
+        return [secret]
     given = map(revealed, secret if isinstance(secret, list | tuple | set | frozenset) else [secret])
     texts = [each.decode(errors="surrogateescape") if isinstance(each, bytes) else each for each in given]
     usable = [text for text in texts if isinstance(text, str) and _is_key(text)]
