@@ -103,6 +103,18 @@ def test_celerys_prefork_pool(machine, database_url, receiver, tmp_path):
     check_visits(host, receiver, endpoints, orders, json.loads((host.path / "visits.json").read_text()))
 
 
+@pytest.mark.timeout(1200)
+def test_sixteen_forked_children_each_list_emit_and_read_a_thousand_times(machine, database_url, receiver):
+    host = machine("host", database_url)
+    endpoints = sign_up(host, receiver, 16)
+
+    parent = host.launch("forks", sys.executable, "-m", "shop", "forks", 1000, *endpoints)
+
+    assert parent.wait(800) == 0, parent.output[-3000:]
+    visits = [each for tenant in endpoints for each in json.loads((host.path / f"{tenant}.json").read_text())]
+    check_visits(host, receiver, endpoints, [(t, n) for t in endpoints for n in range(1000)], visits)
+
+
 def test_django_and_a_worker_behind_pgbouncer_with_two_connections(machine, postgres_url, receiver, tmp_path):
     with (
         pgbouncer(tmp_path, postgres_url, pool_size=2, query_wait_timeout=30) as pooler,
