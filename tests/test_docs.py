@@ -6,15 +6,14 @@ from pathlib import Path
 
 import pytest
 import typer.main
-from msgspec.inspect import TypedDictType
 from ruamel.yaml import YAML
 from ruamel.yaml.tokens import ScalarToken
 
 from webhookd.cli import app
-from webhookd.config import load_config
+from webhookd.config import load_config, schema
 from webhookd.config.checks import refine
-from webhookd.config.schema import values
-from webhookd.config.schema.keys import EntryKeys, SettingKeys
+from webhookd.config.environment import Environment
+from webhookd.config.model import Endpoint, Redact, Settings
 from webhookd.formats import NAMES as FORMATS
 from webhookd.signing import new_secret
 
@@ -61,25 +60,36 @@ def keys_in(text):
     return set(re.findall(r"^\| `([a-z0-9_.]+)` \|", text, re.M))
 
 
-def keys_of(record):
-    """A schema's keys, with those of a nested record as `retry.max_delay`."""
-    found = set()
-    for key, kind in values.keys_of(record).items():
-        found |= (
-            {f"{key}.{field.name}" for field in kind.fields} if isinstance(kind, TypedDictType) else {key}
-        )
+def keys_of(record, parent=""):
+    """The declared keys, with those of a nested record as `retry.max_delay`."""
+    found = {}
+    for name, key in schema.keys_of(record).items():
+        found |= keys_of(key.kind, f"{name}.") if isinstance(key.kind, type) else {parent + name: key}
     return found
 
 
-def test_the_config_reference_lists_exactly_the_endpoint_keys():
-    assert keys_in(section("docs/config.md", "## Endpoint keys")) == keys_of(EntryKeys)
+KEYS = {
+    "## Endpoint keys": keys_of(Endpoint),
+    "## Settings": keys_of(Settings) | keys_of(Redact, "redact."),
+}
 
 
-def test_the_config_reference_lists_exactly_the_settings():
-    assert keys_in(section("docs/config.md", "## Settings")) == keys_of(SettingKeys) | {
-        "outbound",
-        "redact",
-    }
+@pytest.mark.parametrize("heading", KEYS)
+def test_the_config_reference_lists_exactly_the_declared_keys(heading):
+    others = {"outbound"} if heading == "## Settings" else set()
+    assert keys_in(section("docs/config.md", heading)) == KEYS[heading].keys() | others
+
+
+@pytest.mark.parametrize("heading", KEYS)
+def test_the_config_reference_gives_each_keys_declared_description_and_default(heading, tmp_path):
+    text, env = section("docs/config.md", heading), Environment(tmp_path / ".env")
+    for name, key in KEYS[heading].items():
+        default, meaning = re.search(rf"^\| `{name}` \|(.*?)\| (.*)", text, re.M).groups()
+        assert re.sub(r"\[(.*?)\]\(.*?\)", r"\1", meaning).startswith(key.about), name
+        if literal := re.match(r" `([^`]+)`(;| $)", default):
+            assert key.read(literal[1], env) == {key.field: key.default}, name
+        else:
+            assert key.default in (None, "", (), {}, frozenset(), schema.NO_DEFAULT), name
 
 
 def test_the_config_reference_names_every_format_and_variable():

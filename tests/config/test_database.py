@@ -1,7 +1,5 @@
 """The `database` setting, as SQLAlchemy and libpq read it."""
 
-import sqlite3
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -40,18 +38,6 @@ def test_a_config_has_its_own_outbox_whatever_its_folder_is_called(project, fold
     header = (project.path / folder / file).read_bytes()
     assert header.startswith(b"SQLite") and header[18] == (1 if setting else 2), "2 stands for WAL"
     assert config.problems == ()
-
-
-def test_an_outbox_left_at_the_misread_path_is_named_and_left_alone(project):
-    old = project.path / "why"
-    sqlite3.connect(old).close()
-    (problem,) = load_config(project.write("why?/webhookd.yaml", "")).problems
-    assert f"outbox at {old}," in problem.message and old.exists()
-
-
-def test_another_configs_outbox_is_not_taken_for_one_that_was_left(project):
-    create_outbox(load_config(project.write("a b/webhookd.yaml", "")))
-    assert load_config(project.write("a%20b/webhookd.yaml", "")).problems == ()
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from tests.support.samples import sample_config
 from webhookd.config import LiveConfig, find_config, load_config
 from webhookd.config.entry import KEYS
+from webhookd.config.load import SETTINGS
 from webhookd.config.locate import ensure_state_dir, hermes_home
-from webhookd.config.settings import KEYS as SETTINGS
 from webhookd.errors import ConfigError
 
 CI = "{name: ci, url: 'http://127.0.0.1:9/a', events: [one]}"
@@ -93,6 +93,9 @@ MERGES = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [{f'*a{n - 1},' * 9}]}
         ("a:\n  b:\xa01\n  c: 2\n", "no-break space"),
         ("a: 'open\nb: 1\n", "begins on line 1"),
         ("a: 1\nb: \x07\n", ":2: not valid YAML.*control character"),
+        ("é: 'é é é é'\nb: \x07\n\n\n", ":2: not valid YAML.*control character"),
+        ("a: 1\nb: {key:}\n", ":2: not valid YAML.*space after the colon"),
+        ('a: "\\ud83d\\ude00"', ":1: not valid YAML.*write the character itself"),
         ("a: 1\n---\nb: 2\n", ":2: not valid YAML"),
         ("%YAML 1.7\n---\na: 1", "not valid YAML"),
         (b"a: 1\nb: caf\xe9\n", "line 2 is not valid UTF-8"),
@@ -312,7 +315,10 @@ def test_many_entries_of_one_name_each_get_their_own(load):
     assert [name.split("-")[2:] for name in config.endpoints] == [[], [], ["2"], ["3"]]
 
 
-@given(st.sampled_from(sorted(SETTINGS)), st.lists(st.sampled_from(SCRAPS), max_size=8).map("".join))
+@given(
+    st.sampled_from(sorted([*SETTINGS, "outbound"])),
+    st.lists(st.sampled_from(SCRAPS), max_size=8).map("".join),
+)
 def test_any_setting_gives_a_config_or_a_config_error(load, key, value):
     try:
         assert load(f"webhookd:\n  {key}: {value}").settings.database.startswith("sqlite:///")

@@ -1,4 +1,4 @@
-"""The schema on its own, as JSON meets it, and the keys that an endpoint may add to Hermes's."""
+"""The declared keys, as any value meets them, and the keys that an endpoint may add to Hermes's."""
 
 import json
 from datetime import time
@@ -8,24 +8,18 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from webhookd.config import Batch, OAuth2, Price, QuietHours
-from webhookd.config.schema import values
-from webhookd.config.schema.fields import literal_fields
-from webhookd.config.schema.keys import EndpointKeys, EntryKeys, SettingKeys
+from webhookd.config import Batch, Endpoint, OAuth2, Price, QuietHours, Settings
+from webhookd.config.environment import Environment
+from webhookd.config.given import GivenConfig
+from webhookd.config.model import TENANT_FIELDS
+from webhookd.config.schema import keys_of
 from webhookd.errors import ConfigError, EntryError
 
 PROMPTS = "events: [on_human_input_request]\n"
 OAUTH2 = "token_url: 'https://login.test/token', client_id: 007, client_secret_env: KEY"
 
 
-def from_json(entry):
-    fields = {}
-    for key, value in entry.items():
-        fields |= literal_fields(key, values.convert(key, value, EndpointKeys))
-    return fields
-
-
-def test_json_and_the_file_give_the_same_fields(load):
+def test_a_program_and_the_file_give_the_same_fields(load):
     entry = {
         "url": "https://example.com/hook",
         "events": ["order.*"],
@@ -39,14 +33,16 @@ def test_json_and_the_file_give_the_same_fields(load):
         "batch": {"at": "09:00", "tz": "UTC"},
     }
     (endpoint,) = load(json.dumps({"hooks": {"outbound": [entry]}})).endpoints.values()
-    assert from_json(entry) == {key: getattr(endpoint, key) for key in entry}
+    (programs,) = GivenConfig("a.db", [entry], None, lambda each: each).current.endpoints.values()
+    for key in (*entry, "name", "fingerprint"):
+        assert getattr(programs, key) == getattr(endpoint, key)
 
 
-def test_json_reaches_no_variable_or_file(monkeypatch):
+def test_a_tenants_value_reaches_no_variable_or_file(monkeypatch):
     monkeypatch.setenv("KEY", "value")
-    entry = {"secret": "${KEY}", "headers": {"X-A": "${KEY}"}}
-    assert from_json(entry) == entry
-    assert not [key for key in values.keys_of(EndpointKeys) if key.endswith("_env") or key == "tls"]
+    for name, value in {"secret": "${KEY}", "headers": {"X-A": "${KEY}"}}.items():
+        assert TENANT_FIELDS[name][0].read(value) == value
+    assert not [key for key in TENANT_FIELDS if key.endswith("_env") or key == "tls"]
 
 
 @pytest.mark.parametrize(
@@ -109,6 +105,8 @@ def test_a_key_is_read(entry, keys, field, value):
         ("batch: {tz: UTC}", "has a tz but no time"),
         ("batch: {max: 0}", "batch.max must be a whole number from 1 to 10000"),
         ("batch: {max_byte: 1}", 'did you mean "max_bytes"'),
+        (f"oauth2: {{params: {{a: [b]}}, {OAUTH2}}}", 'oauth2.params needs text for "a"'),
+        ("options: [a]", "options must be a map"),
         ("oauth2: {client_id: a}", "oauth2 has no"),
         (f"oauth2: {{{OAUTH2}}}", "KEY is not set; add it to .env"),
         (f"oauth2: {{{OAUTH2}, client_secret: a}}", 'did you mean "client_secret_env"'),
@@ -147,7 +145,7 @@ def test_the_settings_of_summaries_and_redaction_are_read(load):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ("prices: {m: {input: 3}}", "has no output"),
+        ("prices: {m: {input: 3}}", r"prices\[...\] has no output"),
         *[
             (f"prices: {{m: {{input: {bad}, output: 1}}}}", "input must be a number")
             for bad in ("$3", -1, ".nan")
@@ -180,10 +178,13 @@ ANY_JSON = st.recursive(
 @given(ANY_JSON)
 @example({"statuses": {}})
 @example({"statuses": [[500]]})
-def test_any_json_is_a_value_or_an_error_that_names_its_key(value):
-    for schema in (EntryKeys, SettingKeys):
-        for key in values.keys_of(schema):
+def test_any_json_is_a_value_or_an_error_that_names_its_key(project, value):
+    env = Environment(project.path / ".env")
+    for record in (Endpoint, Settings):
+        for name, key in keys_of(record).items():
             try:
-                values.convert(key, value, schema)
+                key.read(value, env)
             except EntryError as error:
-                assert str(error).startswith(key) and not str(error).endswith("must be ")
+                said = str(error)
+                assert said.startswith(name) or said.endswith("is not set; add it to .env")
+                assert not said.endswith("must be ")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from webhookd.cli.options import confirm, open_instance
 from webhookd.cli.output import NOTE, Table, plural, print_json, say
-from webhookd.config.schema.values import FLAGS
+from webhookd.config.kinds import FLAGS
 from webhookd.config.urls import show_url
 from webhookd.errors import NotFoundError, UsageError
 from webhookd.operations import repairs, tenants

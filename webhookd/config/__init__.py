@@ -1,6 +1,6 @@
-"""Finding, loading and checking a config."""
+"""Finding, loading, checking and editing a config. Its keys are declared in model.py."""
 
-# The names load on first use, because `webhookd hook` imports `locate` and must not pay for YAML.
+# The names load on first use, because `webhookd hook` imports `locate` and must not pay for the rest.
 TYPE_CHECKING = False
 
 __all__ = [
@@ -23,8 +23,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from webhookd.config.live import LiveConfig
-    from webhookd.config.load import load_config
+    from webhookd.config.load import LiveConfig, load_config
     from webhookd.config.locate import find_config
     from webhookd.config.model import (
         Batch,
@@ -42,7 +41,7 @@ if TYPE_CHECKING:
         Tls,
     )
 
-_HOMES = {"LiveConfig": "live", "load_config": "load", "find_config": "locate"}
+_HOMES = {"LiveConfig": "load", "load_config": "load", "find_config": "locate"}
 
 
 def __getattr__(name: str) -> object:

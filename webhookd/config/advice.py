@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from webhookd.clock import span
-from webhookd.config.document import Node
 from webhookd.config.locate import HERMES_NAME
 from webhookd.config.model import Endpoint
+from webhookd.config.schema import Node
 from webhookd.config.secrecy import looks_like_token
 from webhookd.config.units import parse_duration
 from webhookd.event.catalog import DERIVED_EVENTS, KNOWN_EVENTS, OWN_EVENTS, is_wildcard, misspelling_of
@@ -89,7 +89,10 @@ def _prefix(name: str) -> str:
 
 
 def _as_expression(path: str, wanted: tuple[Any, ...]) -> str | None:
-    """The expression that was meant by `{gt: 10}`, `">10"` or `"git *"`."""
+    """The expression that was meant by `{gt: 10}`, `">10"` or `"git *"`.
+
+    As a map, each of these is valid and never matches, so the endpoint would stay silent with no error.
+    """
     parent, _, last = path.rpartition(".")
     if "." in parent and last.lower() in _OPERATORS:
         operator = _OPERATORS[last.lower()]

@@ -1,132 +1,246 @@
-"""YAML 1.1 as a tree whose values know their line and how they were written.
+"""YAML 1.1 as a tree whose values know where they stand and how they were written.
 
-The tree unfolds only where it is read, so the rest of a Hermes config costs little and cannot fail.
+libyaml parses the text into Spans, which is all that an edit needs. To read a config, a YamlNode follows the
+aliases and merges. It does so only where it is read, so the rest of a Hermes config cannot make it fail.
 """
 
 import re
-import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Literal, cast
 
 import msgspec
-from ruamel.yaml import YAML
-from ruamel.yaml.error import FileMark, YAMLError
-from ruamel.yaml.nodes import ScalarNode
+import yaml
+from yaml.constructor import SafeConstructor
+from yaml.reader import ReaderError
+from yaml.resolver import Resolver
 
+from webhookd.config.schema import Typed
 from webhookd.encoding import decode_text
 from webhookd.errors import ConfigError
 
 MAX_FILE_BYTES = 2 * 1024 * 1024
-# ruamel.yaml reads a file as Hermes does, but needs ten seconds for a megabyte. Longer files go to
-# libyaml, which is far quicker and refuses a few rare spellings, such as `{key:}`.
-_LONG_FILE = 256 * 1024
+_MAX_NESTING = 300  # as written, anywhere in the file
 # A few lines of aliases can stand for billions of values, or for themselves.
 _MAX_VALUES = 400_000
 _MAX_DEPTH = 40
 _CHARACTERS_PER_VALUE = 100  # long text counts as several values
 _TAG = "tag:yaml.org,2002:"
-_LIST, _MAP = "SequenceStartEvent", "MappingStartEvent"  # their own tags do not matter here
 _TYPED = frozenset(_TAG + kind for kind in ("null", "bool", "int", "float"))
-_LONG_QUOTE = re.compile(r""" ?(?:'[^' ]{4,}'|"[^" ]{4,}")""")
 
 
-class Typed(NamedTuple):
-    """A scalar that YAML reads as a number, a flag or null, though its key may want the text: `007`, `no`."""
+class _Scalars(SafeConstructor, Resolver):
+    """PyYAML's reading of a scalar, and also `y`, `n` and `1e3` as a newer Hermes reads them."""
 
-    text: str
-    value: int | float | bool | None
+    bool_values: ClassVar[dict[str, bool]] = SafeConstructor.bool_values | {"y": True, "n": False}
 
 
-class _Raw(msgspec.Struct):
-    """A value as the parser gave it. Every alias of it shares this one."""
+_Scalars.add_implicit_resolver(_TAG + "bool", re.compile("[yYnN]$"), "yYnN")
+_Scalars.add_implicit_resolver(
+    _TAG + "float", re.compile(r"[-+]?[0-9][0-9_]*(?:\.[0-9_]*)?[eE][-+]?[0-9]+$"), "-+0123456789"
+)
 
+
+class Span(msgspec.Struct, eq=False):
+    """A value as it stands in the text. `start` and `end` count characters."""
+
+    kind: Literal["map", "list", "scalar", "alias"]
+    start: int
+    end: int
     line: int
-    tag: str | None  # None if its text decides, as for an unquoted scalar
-    text: str | None = None
-    children: "list[_Raw] | None" = None  # a list's items, or a map's keys and values in turn
+    column: int
+    value: str = ""  # of a scalar
+    tag: str | None = None  # None if none is written and, for a scalar, if it has no quotes
+    flow: bool = False  # It is written in [] or {}.
+    children: list["Span"] = []  # in a map, keys and values by turns
+    anchored: "Span | None" = None  # what an alias stands for
+
+    @property
+    def pairs(self) -> list[tuple["Span", "Span"]]:
+        return list(zip(self.children[::2], self.children[1::2], strict=True)) if self.kind == "map" else []
+
+
+class _NotYamlError(ValueError):
+    """Its arguments are the line and the cause."""
+
+
+def parse(text: str) -> Span:
+    """For an edit, in the middle of which an alias may have no anchor. Raises ValueError."""
+    try:
+        return _spans(text, [])
+    except yaml.YAMLError as error:
+        raise _NotYamlError(*_explain(error, text)) from None
+
+
+def _spans(text: str, aliases: list[Span]) -> Span:
+    """It adds each alias that it meets to `aliases`."""
+    documents = Span("list", 0, 0, 1, 0)
+    unclosed, anchors = [documents], dict[str, Span]()
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        start, end, parent = cast(yaml.Mark, event.start_mark), cast(yaml.Mark, event.end_mark), unclosed[-1]
+        if isinstance(event, yaml.NodeEvent):
+            span = Span("scalar", start.index, end.index, start.line + 1, start.column)
+            if isinstance(event, yaml.ScalarEvent):
+                span.value, span.tag = event.value, None if event.implicit[0] else event.tag or _TAG + "str"
+                _trim(span, parent, text)
+            elif isinstance(event, yaml.CollectionStartEvent):
+                span.kind = "map" if isinstance(event, yaml.MappingStartEvent) else "list"
+                span.tag, span.flow = event.tag, bool(event.flow_style)
+                unclosed.append(span)
+                if len(unclosed) > _MAX_NESTING:
+                    raise _NotYamlError(span.line, "it is nested too deeply")
+            else:
+                span.kind, span.anchored = "alias", anchors.get(event.anchor or "")
+                aliases.append(span)
+            if event.anchor and span.kind != "alias":
+                anchors[event.anchor] = span
+            parent.children.append(span)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            unclosed.pop().end = end.index if parent.flow else parent.children[-1].end
+        elif isinstance(event, yaml.DocumentStartEvent) and documents.children:
+            raise _NotYamlError(start.line + 1, "a second document begins here")
+    return documents.children[0] if documents.children else Span("scalar", len(text), len(text), 1, 0)
+
+
+def _trim(scalar: Span, parent: Span, text: str) -> None:
+    """The parser counts the blank lines below a `|` as part of it, and may put a missing value further on."""
+    if scalar.start != scalar.end:
+        scalar.end = scalar.start + len(text[scalar.start : scalar.end].rstrip())
+    elif parent.kind == "map" and len(parent.children) % 2:
+        key_end = parent.children[-1].end
+        colon = re.compile(r" *:").match(text, key_end)
+        scalar.start = scalar.end = colon.end() if colon else key_end
+
+
+def _explain(error: Exception, text: str) -> tuple[int, str]:
+    """The line, and the cause with its likely fix. None of it quotes the line, which may hold a secret."""
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        before = text.encode()[: error.position] if isinstance(error, ReaderError) else b""
+        return before.count(b"\n") + 1, "it holds a control character"
+    cause, at, start = error.problem or "", error.problem_mark.line, error.context_mark
+    if start is not None and start.line != at and "block" not in (error.context or ""):
+        cause += f" ({error.context} that begins on line {start.line + 1})"
+    lines = [*text.split("\n"), ""]
+    line = lines[min(at, len(lines) - 1)]
+    if "\t" in line:
+        cause += "; indent with spaces, not tabs"
+    elif line.startswith("```"):
+        cause += "; remove the ``` lines that came with the copy"
+    elif "\xa0" in "".join(lines[max(at - 1, 0) : at + 1]):
+        cause += "; there is a no-break space here, as a web page leaves; retype it"
+    elif "unexpected ':'" in cause:
+        cause += "; put a space after the colon, or quotes around the value"
+    elif "Unicode character escape" in cause:
+        cause += "; write the character itself"
+    elif any(sign in line for sign in ("*", "${", "{{")):
+        cause += "; put quotes around a value that holds *, ${VAR} or {{ }}"
+    return at + 1, cause
 
 
 @dataclass
 class _Source:
     label: str
-    yaml: YAML
-    fixed_line: int | None  # for a document that is itself a string in the file
-    values: int = 0
+    fixed_line: int | None
+    scalars: _Scalars
+    values: int = 0  # how many have been read so far
 
-    def tag_of(self, raw: _Raw) -> str:
-        return raw.tag or str(self.yaml.resolver.resolve(ScalarNode, raw.text, (True, False)))
+    def tag_of(self, span: Span) -> str:
+        if span.tag or span.kind != "scalar":
+            return span.tag or _TAG + ("map" if span.kind == "map" else "seq")
+        return str(self.scalars.resolve(yaml.ScalarNode, span.value, (True, False)))  # type: ignore[no-untyped-call]
 
 
-class Node:
-    def __init__(self, raw: _Raw, source: _Source, line: int, depth: int = 0) -> None:
-        self._raw, self._source, self._depth = raw, source, depth
-        self.line = source.fixed_line or line
-        self.written: str | None = raw.text
-        self._tag = source.tag_of(raw)
-        self.is_null = self._tag == _TAG + "null"
-        self.repeated: list[str] = []  # keys written twice; filled in by `mapping`
-        source.values += 1 + len(self.written or "") // _CHARACTERS_PER_VALUE
+class YamlNode:
+    """A `schema.Node` in a YAML file."""
+
+    def __init__(self, span: Span, source: _Source, line: int | None = None, depth: int = 0) -> None:
+        self._span = span = span.anchored or span
+        self._source, self._depth, self._tag = source, depth, source.tag_of(span)
+        self.line = source.fixed_line or line or span.line
+        self.place = f"{source.label}:{self.line}"
+        self.written = span.value if span.kind == "scalar" else None
+        self.is_null = span.kind == "scalar" and self._tag == _TAG + "null"
+        self.repeated: list[str] = []
+        source.values += 1 + len(span.value) // _CHARACTERS_PER_VALUE
         if source.values > _MAX_VALUES or depth > _MAX_DEPTH:
             raise ConfigError(
                 f"{self.place}: more than {_MAX_VALUES:,} values, or more than {_MAX_DEPTH} levels of them;"
                 " check the aliases (*)"
             )
 
-    @property
-    def place(self) -> str:
-        return f"{self._source.label}:{self.line}"
+    @cached_property
+    def items(self) -> "list[YamlNode] | None":
+        if self._span.kind != "list":
+            return None
+        return [YamlNode(span, self._source, None, self._depth + 1) for span in self._span.children]
 
     @cached_property
-    def items(self) -> "list[Node] | None":
-        if self._tag != _LIST:
+    def mapping(self) -> "dict[str, YamlNode] | None":
+        if self._span.kind != "map":
             return None
-        return [Node(raw, self._source, raw.line, self._depth + 1) for raw in self._raw.children or ()]
-
-    @cached_property
-    def mapping(self) -> "dict[str, Node] | None":
-        if self._tag != _MAP:
-            return None
-        own: dict[str, Node] = {}
-        bases: list[Node] = []
-        children = self._raw.children or []
-        for key, raw in zip(children[::2], children[1::2], strict=True):
-            child = Node(raw, self._source, key.line, self._depth + 1)
-            name = "{...}" if key.text is None else key.text
+        own: dict[str, YamlNode] = {}
+        bases: list[YamlNode] = []
+        for key, value in self._span.pairs:
+            child, key = YamlNode(value, self._source, key.line, self._depth + 1), key.anchored or key
+            name = key.value if key.kind == "scalar" else "{...}"
             if name == "<<" and self._source.tag_of(key) == _TAG + "merge":
                 bases += child.items or [child]
                 continue
             if name in own:
                 self.repeated.append(name)
             own[name] = child
-        merged: dict[str, Node] = {}
+        merged: dict[str, YamlNode] = {}
         for base in reversed(bases):  # the first base wins
             merged |= base.mapping or {}
             self.repeated += base.repeated
         return merged | own
 
     def scalar(self) -> str | Typed | None:
-        """None if nothing at all is written. Dates stay text, as they are in JSON. Raises ValueError."""
+        """Dates stay text, as they are in JSON."""
         if not self._tag.startswith(_TAG):
             raise ValueError("begins with !, which YAML reads as a tag; put it in quotes")
         if not self.written or self._tag not in _TYPED:
             return None if self.is_null else self.written
-        node = ScalarNode(self._tag, self.written, FileMark("", 0, 0, 0))
         try:
-            with warnings.catch_warnings(action="ignore"):  # about 1e3, which YAML 1.1 spells 1.0e3
-                value = self._source.yaml.constructor.construct_object(node)
-        except (ValueError, LookupError, YAMLError):
+            return Typed(self.written, self.value())
+        except ValueError:
             return self.written
-        return Typed(self.written, value)
 
-    def embedded(self) -> "Node":
-        """The document that this string holds."""
-        return parse_document(self.written or "", self._source.label, self.line)
+    def value(self, *, as_text: bool = False) -> Any:
+        """All of it as Python's values, with text for keys. Raises ValueError."""
+        if self._tag not in _Scalars.yaml_constructors and not as_text:
+            raise ValueError(f"{self.place}: a tag that is not YAML's own")
+        if self.items is not None:
+            return [item.value(as_text=as_text) for item in self.items]
+        if self.mapping is not None:
+            return {key: child.value(as_text=as_text) for key, child in self.mapping.items()}
+        if as_text:
+            return self.written
+        try:
+            return self._source.scalars.construct_document(yaml.ScalarNode(self._tag, self.written))
+        except (LookupError, AttributeError, yaml.YAMLError):
+            raise ValueError(f"{self.place}: a value that does not fit its tag") from None
 
 
-def read_document(path: Path) -> Node:
+def parse_document(text: str, label: str, fixed_line: int | None = None) -> YamlNode:
+    """Raises ConfigError. `fixed_line` is for a document that is itself a string in the file."""
+    aliases: list[Span] = []
+    try:
+        root = _spans(text, aliases)
+        if loose := [alias.line for alias in aliases if alias.anchored is None]:
+            raise _NotYamlError(
+                loose[0], "no anchor has this alias's name; put quotes around a value that begins with *"
+            )
+        return YamlNode(root, _Source(label, fixed_line, _Scalars()), 1)
+    except _NotYamlError as error:
+        line, cause = error.args
+    except (yaml.YAMLError, UnicodeError) as error:
+        line, cause = _explain(error, text)
+    raise ConfigError(f"{label}:{fixed_line or line}: not valid YAML: {cause}")
+
+
+def read_document(path: Path) -> YamlNode:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_FILE_BYTES + 1)
@@ -139,71 +253,9 @@ def read_document(path: Path) -> Node:
         raise ConfigError(f"{path.name}: {error}") from None
 
 
-def parse_document(text: str, label: str, fixed_line: int | None = None) -> Node:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.version = (1, 1)
-    events = yaml.parse(text)
-    # ruamel.yaml raises the last three for an unknown %YAML version, and for an escape such as \U99999999.
-    errors: tuple[type[Exception], ...] = (YAMLError, AssertionError, ValueError, OverflowError)
-    if len(text) > _LONG_FILE:
-        import yaml as libyaml
-
-        events, errors = libyaml.parse(text, libyaml.CBaseLoader), (libyaml.YAMLError,)
+def load(text: str, *, as_text: bool = False) -> Any:
+    """What a whole text means. With `as_text`, every scalar is a string. Raises ValueError."""
     try:
-        documents = list(_read_values(events, {}, label))
-    except RecursionError:
-        raise ConfigError(f"{label}: not valid YAML: it is nested too deeply") from None
-    except errors as error:
-        line, cause = _explain(error, text)
-        raise ConfigError(f"{label}:{fixed_line or line}: not valid YAML: {cause}") from None
-    if len(documents) > 1:
-        raise ConfigError(f"{label}:{documents[1].line}: not valid YAML: a second document begins here")
-    root = documents[0].children[0] if documents and documents[0].children else _Raw(1, _TAG + "null", "")
-    return Node(root, _Source(label, yaml, fixed_line), 1)
-
-
-def _read_values(events: Iterator[Any], anchors: dict[str, _Raw], label: str) -> Iterator[_Raw]:
-    """The values up to the end of the list, map, document or stream that is being read."""
-    for event in events:
-        kind, line = type(event).__name__, event.start_mark.line + 1
-        if kind.endswith("EndEvent"):
-            return
-        if kind == "AliasEvent":
-            if event.anchor not in anchors:
-                raise ConfigError(
-                    f"{label}:{line}: not valid YAML: no anchor has this alias's name;"
-                    " put quotes around a value that begins with *"
-                )
-            yield anchors[event.anchor]
-        elif kind != "StreamStartEvent":
-            if kind == "ScalarEvent":
-                raw = _Raw(line, None if event.implicit[0] else str(event.tag or _TAG + "str"), event.value)
-            else:
-                raw = _Raw(line, kind)
-            if anchor := getattr(event, "anchor", None):
-                anchors[anchor] = raw
-            if raw.text is None:
-                raw.children = list(_read_values(events, anchors, label))
-            yield raw
-
-
-def _explain(error: Exception, text: str) -> tuple[int, str]:
-    """The line and the cause. The library's own message quotes the line, which may hold a secret."""
-    mark = getattr(error, "problem_mark", None)
-    if mark is None:
-        number = text.count("\n", 0, getattr(error, "position", 0)) + 1
-        return number, "it holds a control character, a bad escape or an unknown directive"
-    cause = _LONG_QUOTE.sub(lambda m: m[0] if "<" in m[0] else "", getattr(error, "problem", None) or "")
-    context, start = getattr(error, "context", None) or "", getattr(error, "context_mark", None)
-    if start is not None and start.line != mark.line and "block" not in context:
-        cause += f" ({context} that begins on line {start.line + 1})"
-    line = text.split("\n")[mark.line : mark.line + 1] or [""]
-    if "\t" in line[0]:
-        cause += "; indent with spaces, not tabs"
-    elif line[0].startswith("```"):
-        cause += "; remove the ``` lines that came with the copy"
-    elif "\xa0" in "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
-        cause += "; there is a no-break space here, as a web page leaves; retype it"
-    elif any(sign in line[0] for sign in ("*", "${", "{{")):
-        cause += "; put quotes around a value that holds *, ${VAR} or {{ }}"
-    return mark.line + 1, cause
+        return parse_document(text, "the config").value(as_text=as_text)
+    except ConfigError as error:
+        raise ValueError(str(error)) from None

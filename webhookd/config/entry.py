@@ -2,36 +2,30 @@
 
 import hashlib
 import re
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import astuple, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from webhookd.config import kinds, schema
 from webhookd.config.advice import advice_on
-from webhookd.config.document import Node
 from webhookd.config.environment import REFERENCE, Environment
-from webhookd.config.filling import filled
 from webhookd.config.model import Endpoint, OAuth2, Problem, Tls
 from webhookd.config.patterns import Patterns, PatternTooLargeError
-from webhookd.config.schema import values
-from webhookd.config.schema.fields import entry_fields
-from webhookd.config.schema.keys import AppriseKeys, EntryKeys
+from webhookd.config.schema import Node
 from webhookd.config.urls import other_scheme, show_url
 from webhookd.errors import EntryError
 from webhookd.event.catalog import TOOL_CALLS
 
 Refine = Callable[[Endpoint], Endpoint]
 
-KEYS = frozenset(values.keys_of(EntryKeys))
+KEYS = schema.keys_of(Endpoint)
 HERMES_KEYS = frozenset({"name", "url", "events", "secret_env", "secret", "matcher", "timeout"})
-# Ignoring a slip in one of these would send more than was meant, or send it unsigned.
-_GUARDED = frozenset({"when", "unless", "fields", "omit", "secret_env", "secret"})
-# A null in any other key leaves it at its default. In these three it also overrides a format's default.
-_NULLABLE = frozenset({"rate_limit", "expires_after", "max_body"})
-_SENSITIVE = frozenset(
-    {"url", "secret", "previous_secret", "bearer", "oauth2", "headers", "proxy", "template", "options"}
-)
+_APPRISE_URL = replace(KEYS["url"], kind=kinds.APPRISE_URL)
+_GUARDED = frozenset(name for name, key in KEYS.items() if key.guarded)
+_SECRET_FIELDS = frozenset(key.field for key in KEYS.values() if key.secret)
 
 
 class Entry:
@@ -42,8 +36,10 @@ class Entry:
         self._nodes = node.mapping or {}
         self._errors: list[tuple[Node, str]] = []
         self._warnings: list[tuple[Node, str]] = []
-        self.keys = KEYS.intersection(
-            key for key, child in self._nodes.items() if not child.is_null or key in _NULLABLE
+        self.keys = frozenset(
+            key
+            for key, child in self._nodes.items()
+            if key in KEYS and (KEYS[key].nullable or not child.is_null)
         )
         self.fields: dict[str, Any] = {}
         self._check_keys()
@@ -109,10 +105,10 @@ class Entry:
             self._errors.append((self.node, "an entry must be a map with url and events"))
             return
         for key in self.node.repeated:
-            self._errors.append((self._nodes[key], f"{values.quoted(key)} is written twice; keep one"))
-        for key in sorted(self._nodes.keys() - KEYS):
-            found = self._errors if values.nearest(key, KEYS) in _GUARDED else self._warnings
-            found.append((self._nodes[key], values.unknown_key(key, KEYS)))
+            self._errors.append((self._nodes[key], f"{schema.quoted(key)} is written twice; keep one"))
+        for key in sorted(self._nodes.keys() - KEYS.keys()):
+            found = self._errors if schema.nearest(key, KEYS) in _GUARDED else self._warnings
+            found.append((self._nodes[key], schema.unknown_key(key, KEYS)))
         for key, example in (("url", "https://example.com/hook"), ("events", "[on_session_end]")):
             if key not in self.keys:
                 self._errors.append((self.node, f"{key} is missing; add one such as `{key}: {example}`"))
@@ -132,18 +128,18 @@ class Entry:
             self._env.hide(node.written or "")
             self.warn("secret is ignored, because secret_env is set", key)
         else:
-            schema = AppriseKeys if key == "url" and self.fields.get("format") == "apprise" else EntryKeys
-            value = values.convert(key, filled(key, node, self._env), schema)
-            self.fields |= entry_fields(key, value, self._env)
+            declared = _APPRISE_URL if key == "url" and self.fields.get("format") == "apprise" else KEYS[key]
+            self.fields |= declared.read(declared.filled(node, self._env), self._env)
 
     def _read_matcher(self, node: Node) -> None:
         """As in Hermes, a matcher that is no pattern is not a reason to hold the entry."""
-        source = filled("matcher", node, self._env) if node.written is not None else None
+        source = KEYS["matcher"].filled(node, self._env) if node.written is not None else None
         if not isinstance(source, str):
             self.warn('matcher is not text, so every tool matches; write it as "a|b"', "matcher")
         elif source := source.strip():
             try:
                 self._patterns.compile(source)
+                _check_as_hermes_does(source)
             except PatternTooLargeError:
                 raise
             except ValueError as error:
@@ -167,9 +163,9 @@ class Entry:
         """As in Hermes: whole seconds, clamped, and never a reason to hold an entry."""
         seconds = None
         with suppress(ValueError, EntryError):
-            given = filled("timeout", node, self._env)
-            negative = values.number(given).startswith("-")
-            seconds = 0 if negative else int(values.convert("timeout", given, EntryKeys))
+            given = KEYS["timeout"].filled(node, self._env)
+            negative = schema.number(given).startswith("-")
+            seconds = 0 if negative else int(KEYS["timeout"].read(given, self._env)["timeout"])
         if seconds is None:
             self.warn("timeout is not a number of seconds; using 10", "timeout")
             return
@@ -185,9 +181,18 @@ class Entry:
     def _fingerprint(self) -> str:
         """A change of it unpauses the endpoint, so every version of webhookd must compute the same one."""
         fields = sorted((key, _stable(key, value)) for key, value in self.fields.items())
-        public = [field for field in fields if field[0] not in _SENSITIVE]
+        public = [field for field in fields if field[0] not in _SECRET_FIELDS]
         # Twelve bits notice a new secret, but cannot confirm a guess at one.
         return _digest((public, sorted(self.keys), len(self._errors)), 12) + _digest(fields, 3)
+
+
+def _check_as_hermes_does(matcher: str) -> None:
+    """Hermes reads the same entry with `re`, which refuses some patterns that `regex` takes."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about what `[[` may mean in a later Python
+            re.compile(matcher)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a valid regular expression ({error})") from None
 
 
 def _stable(key: str, value: Any) -> str:

@@ -1,16 +1,29 @@
-"""Variables: from the `.env` beside the config, then from the process, then from the file in `NAME_FILE`."""
+"""Variables: where they are looked up, and how one is filled in for its `${VAR}`.
+
+A variable comes from the `.env` beside the config, else from the process, else from the file in `NAME_FILE`.
+Its value stays text, even in a template or an expression.
+"""
 
 import io
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from dotenv.parser import parse_stream
 from dotenv.variables import parse_variables
 
 from webhookd.config.locate import absolute
-from webhookd.config.secrecy import is_ordinary, looks_like_token, names_a_hook, names_a_secret
-from webhookd.config.urls import url_secrets
+from webhookd.config.secrecy import (
+    is_credential,
+    is_ordinary,
+    looks_like_token,
+    names_a_hook,
+    names_a_secret,
+    names_an_id,
+)
+from webhookd.config.urls import JINJA, url_secrets
 from webhookd.encoding import decode_text
 from webhookd.errors import ConfigError, EntryError
 
@@ -21,6 +34,11 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _LONGEST_VALUE = 1024 * 1024
 _UNDECODED = "\ufffd"
+# Such a key takes the name of a variable, so a `${VAR}` in it is a mistake that must be seen.
+_TAKES_A_NAME = re.compile(r"(?:secret|bearer|token|encryption_key)_env$")
+_JINJA_OPENER = re.compile(r"\{(?=[{%#]|$)")
+_STRING = re.compile(r"""('(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?)""", re.S)
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 
 
 class Environment:
@@ -114,3 +132,81 @@ class Environment:
                     found[name.upper()] = str(self.locate(value)) if is_relative_to_config else value
                     self._hide_by_name(name, value)
         return found
+
+
+# Each `fill_` takes a value as it is written, of any type, and raises EntryError or ValueError.
+
+
+def fill_everywhere(value: Any, env: Environment) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: item if _TAKES_A_NAME.search(name) else fill_everywhere(item, env)
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [fill_everywhere(item, env) for item in value]
+    return _fill(value, env) if isinstance(value, str) else value
+
+
+def fill_template(value: Any, env: Environment) -> Any:
+    return _fill(value, env, _as_template_text, is_sent=True) if isinstance(value, str) else value
+
+
+def fill_url(value: Any, env: Environment) -> Any:
+    return _fill_maybe_template(value, env, lambda text: text.replace("{", "%7B").replace("}", "%7D"))
+
+
+def fill_headers(value: Any, env: Environment) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _fill_maybe_template(item, env, _as_template_text) for name, item in value.items()}
+
+
+def fill_expression(value: Any, env: Environment) -> Any:
+    """Within quotes a variable is part of the string. Elsewhere it is a number, or a string of its own."""
+
+    def as_constant(text: str) -> str:
+        return text if _NUMBER.fullmatch(text) else f"'{_as_string_text(text)}'"
+
+    if not isinstance(value, str):
+        return fill_everywhere(value, env)
+    parts = _STRING.split(value)
+    parts[::2] = [_fill(part, env, as_constant) for part in parts[::2]]
+    parts[1::2] = [_fill(part, env, _as_string_text) for part in parts[1::2]]
+    return "".join(parts)
+
+
+def _fill(text: str, env: Environment, escape: Callable[[str], str] = str, *, is_sent: bool = False) -> str:
+    """`is_sent` says that the text goes to the receiver, so a value that looks like a token is one."""
+    env.names.update(REFERENCE.findall(text))
+
+    def resolve(reference: re.Match[str]) -> str:
+        name, value = reference[1], env.require(reference[1])
+        if is_sent and names_an_id(name):
+            env.ids.add(value)
+        elif is_sent and "/" not in value and (is_credential(name, value) or names_a_hook(name)):
+            env.hide(value)
+        return escape(value)
+
+    return REFERENCE.sub(resolve, text)
+
+
+def _fill_maybe_template(value: Any, env: Environment, escape: Callable[[str], str]) -> Any:
+    """A URL or a header's value, which is a template only if it holds `{{`."""
+    if not isinstance(value, str):
+        return value
+    plain = _fill(value, env, is_sent=True)
+    if "{{" not in plain:
+        return plain
+    parts = JINJA.split(value)
+    parts[::2] = [_fill(part, env, escape) for part in parts[::2]]
+    parts[1::2] = [fill_expression(part, env) for part in parts[1::2]]
+    return "".join(parts)
+
+
+def _as_template_text(value: str) -> str:
+    return _JINJA_OPENER.sub('{{ "{" }}', value)
+
+
+def _as_string_text(value: str) -> str:
+    return re.sub(r"""['"\\{}\r\n]""", lambda match: f"\\x{ord(match[0]):02x}", value)

@@ -1,6 +1,7 @@
 """A config that a program gives as values, with no file."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -9,16 +10,16 @@ from typing import Any, Self
 
 from webhookd import jsontext
 from webhookd.config.database import database_url
-from webhookd.config.document import parse_document
 from webhookd.config.entry import Refine
 from webhookd.config.environment import Environment
-from webhookd.config.load import read_config, shared_outbox
+from webhookd.config.load import SETTINGS, read_config, shared_outbox
 from webhookd.config.locate import absolute
 from webhookd.config.model import Config
-from webhookd.config.schema.values import quoted
-from webhookd.config.settings import setting_fields
+from webhookd.config.schema import Typed, data_of, quoted
 from webhookd.encoding import revealed
 from webhookd.errors import ConfigError, EntryError, EventError
+
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 class GivenConfig:
@@ -43,9 +44,7 @@ class GivenConfig:
             raise ConfigError("encryption_key must be text, with commas between several keys")
         for place, entry in enumerate(endpoints):
             _check_secret(place, entry)
-        # The entries are checked like a file's. Each has a line, so `endpoints:2` in an error is the second.
-        entries = ",\n".join(json.dumps(entry, ensure_ascii=False) for entry in endpoints)
-        root = parse_document(f"webhookd: {{instance: webhookd, outbound: [{entries}]}}", "endpoints")
+        root = _Argument({"webhookd": {"instance": "webhookd", "outbound": endpoints}})
         path = absolute(Path("application"))  # No file is read there. It only places the state folder.
         env = Environment(path.with_name(".env"))
         try:
@@ -76,10 +75,42 @@ class GivenConfig:
         return False
 
 
+class _Argument:
+    """A `schema.Node` among a program's arguments. `endpoints:2` in an error is the second endpoint."""
+
+    def __init__(self, value: Any, number: int | None = None) -> None:
+        self._value, self._number = value, number
+        self.line = number or 1
+        self.place = f"endpoints:{self.line}"
+        self.is_null = value is None
+        self.repeated: list[str] = []
+        self.written: str | None = None
+        if not isinstance(value, dict | list):
+            self.written = value if isinstance(value, str) else json.dumps(value)
+
+    @property
+    def items(self) -> "list[_Argument] | None":
+        if not isinstance(self._value, list):
+            return None
+        return [_Argument(item, self._number or number) for number, item in enumerate(self._value, 1)]
+
+    @property
+    def mapping(self) -> "dict[str, _Argument] | None":
+        if not isinstance(self._value, dict):
+            return None
+        return {key: _Argument(item, self._number) for key, item in self._value.items()}
+
+    def scalar(self) -> str | Typed:
+        written = self.written or ""
+        return written if isinstance(self._value, str) else Typed(written, json.loads(written))
+
+
 def as_written(value: Any, path: str) -> Any:
     """A program's value as a file would hold it. Raises ConfigError, which names the path but no value."""
     value = revealed(value)
     if isinstance(value, str):
+        if _HALF_CHARACTER.search(value):
+            raise ConfigError(f"{path} holds half of a character; check its \\u escapes")
         return str.__str__(value)  # the bare text of an enum member
     if value is None or isinstance(value, int | float):
         return value
@@ -121,6 +152,6 @@ def _check_secret(place: int, entry: object) -> None:
 
 def _setting(key: str, value: Any, env: Environment) -> dict[str, Any]:
     try:
-        return setting_fields(key, as_written(value, key), env)
+        return SETTINGS[key].read(data_of(_Argument(as_written(value, key))), env)
     except EntryError as error:
         raise ConfigError(str(error)) from None

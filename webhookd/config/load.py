@@ -1,17 +1,25 @@
-"""From a file to a Config: find the blocks, read their entries and give each entry its identity."""
+"""From a file to a Config: find the blocks, read the settings and the entries, and follow later edits."""
 
+import os
+import socket
+import threading
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
+from webhookd.config import schema
 from webhookd.config.advice import approval_timeout
-from webhookd.config.document import Node, read_document
+from webhookd.config.database import database_url, sqlite_url, with_libpq_variables
 from webhookd.config.entry import Entry, Refine
 from webhookd.config.environment import Environment
-from webhookd.config.locate import absolute, state_dir_for
-from webhookd.config.model import Config, Endpoint, Problem
+from webhookd.config.locate import absolute, profile_of, state_dir_for
+from webhookd.config.model import Config, Endpoint, Problem, Settings
 from webhookd.config.patterns import Patterns
-from webhookd.config.schema import values
-from webhookd.config.settings import read_settings
-from webhookd.errors import ConfigError
+from webhookd.config.schema import Node
+from webhookd.errors import ConfigError, EntryError
+
+SETTINGS = schema.keys_of(Settings)
+Stamps = dict[Path, tuple[int, ...] | None]
 
 
 def unrefined(endpoint: Endpoint) -> Endpoint:
@@ -20,8 +28,42 @@ def unrefined(endpoint: Endpoint) -> Endpoint:
 
 def load_config(path: Path, refine: Refine = unrefined) -> Config:
     """Raises ConfigError if the file or a setting is unusable. A bad entry is only a problem."""
+    from webhookd.config.document import read_document  # A program that has no file needs no YAML parser.
+
     path = absolute(path)
     return read_config(read_document(path), path, Environment(path.with_name(".env")), refine)
+
+
+class LiveConfig:
+    """`current` is the last config that loaded; `error` says why a later edit was not taken."""
+
+    def __init__(self, path: Path, refine: Refine = unrefined) -> None:
+        self._path, self._refine = absolute(path), refine
+        self._lock = threading.Lock()
+        # Stamps are taken before reading, so that an edit during the read is seen next time.
+        before = _stamps([self._path, self._path.with_name(".env")])
+        self.current = load_config(self._path, refine)
+        self._seen = _stamps(self.current.files) | before
+        self.error: str | None = None
+
+    def refresh(self) -> bool:
+        """Reload if a file has changed. True if `current` is new."""
+        with self._lock:
+            stamps = _stamps(self._seen)
+            if stamps == self._seen:
+                return False
+            self._seen = stamps
+            try:
+                # An editor that saves in place empties the file first. Taking that would skip events.
+                if (stamp := stamps[self._path]) and stamp[0] == 0:
+                    raise ConfigError(f"{self._path.name} is empty")
+                config = load_config(self._path, self._refine)
+            except ConfigError as error:
+                self.error = str(error)
+                return False
+            self._seen = _stamps(config.files) | stamps
+            self.current, self.error = config, None
+            return True
 
 
 def read_config(root: Node, path: Path, env: Environment, refine: Refine) -> Config:
@@ -35,11 +77,9 @@ def read_config(root: Node, path: Path, env: Environment, refine: Refine) -> Con
     problems += _misplaced(root, hooks)
     for key in sorted(own.keys() & plugin.keys() - {"outbound"}):
         problems.append(
-            _warning(plugin[key].place, f"{values.quoted(key)} is also set under webhookd, which wins")
+            _warning(plugin[key].place, f"{schema.quoted(key)} is also set under webhookd, which wins")
         )
-    state_dir = state_dir_for(path)
-    settings, found = read_settings(plugin | own, env, path, state_dir)
-    problems += found
+    settings = _settings(plugin | own, env, path, problems)
 
     patterns = Patterns()
     native, extra, moved = (
@@ -58,7 +98,7 @@ def read_config(root: Node, path: Path, env: Environment, refine: Refine) -> Con
         problems += found
     return Config(
         path=path,
-        state_dir=state_dir,
+        state_dir=state_dir_for(path),
         settings=settings,
         endpoints=endpoints,
         problems=tuple(problems),
@@ -76,6 +116,37 @@ def shared_outbox(database: str) -> str:
     return database.partition("?")[0].partition("://")[2].rpartition("@")[2]
 
 
+def _settings(nodes: Mapping[str, Node], env: Environment, path: Path, problems: list[Problem]) -> Settings:
+    """A bad setting fails the whole config, since no default is safe to guess."""
+    fields: dict[str, Any] = {
+        "database": sqlite_url(state_dir_for(path) / "outbox.db"),
+        "instance": profile_of(path) or path.stem,
+        "source": socket.gethostname(),
+    }
+    if override := env.get("WEBHOOKD_DATABASE"):
+        nodes = {key: node for key, node in nodes.items() if key != "database"}
+        try:
+            fields["database"] = database_url(override.strip(), env)
+        except ValueError as error:
+            raise ConfigError(f"WEBHOOKD_DATABASE {error}") from None
+    known = [*SETTINGS, "outbound"]
+    for key, node in nodes.items():
+        if key not in known:
+            meant, message = schema.nearest(key, known), schema.unknown_key(key, known)
+            if meant == "outbound" or (meant and SETTINGS[meant].guarded):
+                raise ConfigError(f"{node.place}: {message}")
+            problems.append(_warning(node.place, message))
+        elif key != "outbound" and not node.is_null:
+            try:
+                fields |= SETTINGS[key].read(SETTINGS[key].filled(node, env), env)
+            except EntryError as error:
+                raise ConfigError(f"{node.place}: {error}") from None
+            except ValueError as error:
+                raise ConfigError(f"{node.place}: {key} {error}") from None
+    fields["database"] = with_libpq_variables(fields["database"], env)
+    return Settings(**fields)
+
+
 def _block(node: Node, path: tuple[str, ...], problems: list[Problem]) -> dict[str, Node]:
     """The map at this path. Of a key written twice the last counts, as in Hermes."""
     for key in path:
@@ -90,9 +161,9 @@ def _block(node: Node, path: tuple[str, ...], problems: list[Problem]) -> dict[s
             f"{node.place}: {'.'.join(path)} must be a map, with endpoints under its outbound key"
         )
     for key in node.repeated:
-        message = f"{values.quoted(key)} is written twice, and only this one counts"
+        message = f"{schema.quoted(key)} is written twice, and only this one counts"
         problems.append(_warning(node.mapping[key].place, message))
-    return node.mapping
+    return dict(node.mapping)
 
 
 def _misplaced(root: Node, hooks: dict[str, Node]) -> list[Problem]:
@@ -100,11 +171,11 @@ def _misplaced(root: Node, hooks: dict[str, Node]) -> list[Problem]:
     problems = []
     for keys, ours in ((root.mapping or {}, ("hooks", "webhookd", "outbound")), (hooks, ("outbound",))):
         for key, node in keys.items():
-            meant = values.nearest(key, ours)
+            meant = schema.nearest(key, ours)
             if meant == "outbound" and keys is not hooks:
                 problems.append(_warning(node.place, "outbound is ignored here; put it under hooks"))
             elif meant and meant not in keys and (keys is hooks or "outbound" in (node.mapping or {})):
-                problems.append(_warning(node.place, values.unknown_key(key, ours)))
+                problems.append(_warning(node.place, schema.unknown_key(key, ours)))
     return problems
 
 
@@ -115,8 +186,12 @@ def _entry_nodes(node: Node | None, problems: list[Problem]) -> list[Node]:
     if node.items is not None:
         return [item for item in node.items if not item.is_null]
     if (node.written or "").lstrip().startswith(("[", "{")):
+        from webhookd.config.document import parse_document
+
         problems.append(_warning(node.place, "outbound is a string; reading it as the list that it holds"))
-        return _entry_nodes(node.embedded(), problems)
+        return _entry_nodes(
+            parse_document(node.written or "", node.place.rpartition(":")[0], node.line), problems
+        )
     if node.mapping and all(key.isdecimal() for key in node.mapping):
         problems.append(_warning(node.place, "outbound is a map with numbered keys; reading it as a list"))
         return list(node.mapping.values())
@@ -182,3 +257,15 @@ def _drop_repeated_events(entry: Entry, first: Entry) -> None:
 
 def _warning(place: str, message: str) -> Problem:
     return Problem("warning", f"{place}: {message}")
+
+
+def _stamps(paths: Iterable[Path]) -> Stamps:
+    return {path: _stamp(path) for path in paths}
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -1,117 +1,224 @@
-"""A config after loading. Durations are seconds and sizes are bytes; secrets stay out of every repr."""
+"""Every key of a config, and the config after loading.
 
+A key is declared once, as a field: `key(kind, description, default)`. The file, Python's arguments, tenants'
+fields and the HTTP API all read that declaration. A field without `key` is one that webhookd works out.
+Durations are seconds and sizes are bytes, and secrets stay out of every repr.
+"""
+
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import time, tzinfo
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self, get_args
 
 import regex
+
+from webhookd.config import kinds, units, urls
+from webhookd.config.environment import Environment
+from webhookd.config.kinds import COUNT, DELAY, DOLLARS, DURATION, FLAG, LABEL, PATHS, SIZE, TIME_OF_DAY, ZONE
+from webhookd.config.patterns import Patterns
+from webhookd.config.schema import Fields, Key, Kind, Record, key, keys_of, mapping, read_record, text
 
 Order = Literal["session", "endpoint", "none"]
 Networks = tuple[IPv4Network | IPv6Network, ...]
 # It matches if one of its maps does. A map matches if each dotted path has one of its values.
 Condition = tuple[Mapping[str, tuple[Any, ...]], ...]
 
+_HOUR, _DAY = 3600.0, 86400.0
 
-@dataclass(frozen=True)
-class Retry:
-    first_delay: float = 1.0
-    max_delay: float = 3600.0
-    give_up_after: float = 72 * 3600.0
-    max_attempts: int | None = None
-    statuses: frozenset[int] = frozenset()
-    final_statuses: frozenset[int] = frozenset()
+
+# An entry's fingerprint holds the repr of each of the next five records, and a new fingerprint unpauses the
+# endpoint. So `_stable`, in entry.py, must leave out a new key of theirs while that is unset.
 
 
 @dataclass(frozen=True)
-class Tls:
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
+class Retry(Record):
+    first_delay: float = key(DELAY, "The wait before the first retry", 1.0)
+    max_delay: float = key(DELAY, "The longest wait", _HOUR)
+    give_up_after: float = key(DURATION, "How long a delivery may keep failing", 72 * _HOUR)
+    max_attempts: int | None = key(COUNT, "Fail after this many attempts", None)
+    statuses: frozenset[int] = key(
+        kinds.STATUSES, "HTTP statuses to retry that would otherwise be final", frozenset()
+    )
+    final_statuses: frozenset[int] = key(
+        kinds.STATUSES, "HTTP statuses that fail a delivery at once", frozenset()
+    )
+
+    @classmethod
+    def from_keys(cls, given: dict[str, Any], env: Environment) -> Self:
+        retry = cls(**given)
+        if both := retry.statuses & retry.final_statuses:
+            raise ValueError(f"has {min(both)} in both statuses and final_statuses")
+        if "max_delay" not in given:
+            return replace(retry, max_delay=max(retry.max_delay, retry.first_delay))
+        if "first_delay" in given and retry.first_delay > retry.max_delay:
+            raise ValueError("has a first_delay longer than its max_delay")
+        return replace(retry, first_delay=min(retry.first_delay, retry.max_delay))
 
 
 @dataclass(frozen=True)
-class OAuth2:
-    """Client credentials, which are exchanged for a bearer token."""
+class Tls(Record):
+    ca_file: Path | None = key(kinds.FILE, "A PEM file of certificate authorities to trust", None)
+    cert_file: Path | None = key(kinds.FILE, "A client certificate", None)
+    key_file: Path | None = key(kinds.FILE, "Its key, if that is in a file of its own", None)
 
-    token_url: str = field(repr=False)
-    client_id: str
-    client_secret: str = field(repr=False)
-    scope: str | None = None  # several are separated by spaces
-    params: Mapping[str, str] = field(default_factory=dict, repr=False)
-
-
-@dataclass(frozen=True)
-class Batch:
-    max: int = 100
-    wait: float = 1.0  # not used when `at` is set
-    max_bytes: int = 1024**2
-    at: time | None = None  # one batch a day, at this time
-    tz: tzinfo | None = None  # None is the machine's zone, as it is to `datetime`
-    ndjson: bool = False
+    @classmethod
+    def from_keys(cls, given: dict[str, Any], env: Environment) -> Self:
+        for name, path in given.items():
+            if not os.path.isfile(path) or not os.access(path, os.R_OK):
+                raise ValueError(f"has a {name} that is missing or unreadable: {path}")
+        if "key_file" in given and "cert_file" not in given:
+            raise ValueError("has a key_file but no cert_file")
+        return cls(**given)
 
 
 @dataclass(frozen=True)
-class QuietHours:
-    start: time
-    end: time  # earlier than `start` when the hours run past midnight; never equal to it
-    tz: tzinfo | None = None  # None is the machine's zone, as it is to `datetime`
+class OAuth2(Record):
+    token_url: str = key(kinds.parsed(urls.check_url), "Where to fetch a bearer token", secret=True)
+    client_id: str = key(kinds.TEXT, "The client's id")
+    client_secret: str = key(
+        kinds.CLIENT_SECRET_VARIABLE,
+        "The variable that holds the client's secret",
+        name="client_secret_env",
+        secret=True,
+    )
+    scope: str | None = key(kinds.SCOPES, "A scope, or a list of them", None)  # joined by spaces
+    params: Mapping[str, str] = key(
+        kinds.PARAMETERS, "A map of further parameters for the token request", {}, secret=True
+    )
 
 
 @dataclass(frozen=True)
-class Price:
-    """US dollars for a million tokens. Cached tokens with no price of their own cost as much as input."""
+class Batch(Record):
+    max: int = key(kinds.whole_number(1, 10_000), "The most events in one request", 100)
+    wait: float = key(DURATION, "How long a batch that is not full waits for more events", 1.0)
+    max_bytes: int = key(SIZE, "The largest size of the events in one request", 1024**2)
+    at: time | None = key(TIME_OF_DAY, "A time of day at which to send what has gathered", None)
+    tz: tzinfo | None = key(ZONE, "The time zone of `at`", None)  # None is the machine's, as in `datetime`
+    ndjson: bool = key(FLAG, "`true`: one event to a line, in place of a JSON array", False)
 
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
+    @classmethod
+    def from_keys(cls, given: dict[str, Any], env: Environment) -> Self:
+        if "at" in given and "wait" in given:
+            raise ValueError("has both at and wait; keep one")
+        if "tz" in given and "at" not in given:
+            raise ValueError('has a tz but no time; add one such as at: "09:00"')
+        if "at" in given:  # so that a day makes one digest
+            given = {"max": 10_000, "max_bytes": 64 * 1024**2} | given
+        return cls(**given)
+
+
+@dataclass(frozen=True)
+class QuietHours(Record):
+    start: time = key(TIME_OF_DAY, "A time of day from which deliveries wait", name="from")
+    # It is earlier than `start` when the hours run past midnight.
+    end: time = key(TIME_OF_DAY, "The time at which they go again", name="to")
+    tz: tzinfo | None = key(ZONE, "The time zone of both", None)  # None is the machine's, as in `datetime`
+
+    @classmethod
+    def from_keys(cls, given: dict[str, Any], env: Environment) -> Self:
+        if given["start"] == given["end"]:
+            raise ValueError("begins and ends at the same time")
+        return cls(**given)
 
 
 @dataclass(frozen=True, eq=False)
 class Endpoint:
     """A `hooks.outbound` entry, or a tenant's endpoint. Compared by identity, so it can key a cache."""
 
-    name: str  # its identity: as written, else derived from the URL and the matcher
+    # What is sent, and where
+    name: str = key(kinds.NAME, "The endpoint's identity in the outbox")
     # `url` and the values of `headers` are templates if they hold `{{`, and plain text if not.
-    url: str = field(default="", repr=False)
-    method: str = "POST"
-    events: tuple[str, ...] = ()  # names and wildcards
-    matcher: regex.Pattern[str] | None = None
-    secret: str | None = field(default=None, repr=False)
-    previous_secret: str | None = field(default=None, repr=False)
-    timeout: float = 10.0
-    enabled: bool = True
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    bearer: str | None = field(default=None, repr=False)
-    oauth2: OAuth2 | None = None
-    success_when: str | None = None  # an expression
-    batch: Batch | None = None
-    retry: Retry = Retry()
-    order: Order = "session"
-    order_timeout: float = 300.0
-    concurrency: int = 8
-    rate_limit: float | None = None  # attempts per second
-    expires_after: float | None = None
-    unanswered_after: float | None = None
+    url: str = key(kinds.ENDPOINT_URL, "Where requests go", "", secret=True, tenant=kinds.TENANTS_URL)
+    events: tuple[str, ...] = key(
+        kinds.EVENTS, "The events to send, by name or wildcard", (), tenant=kinds.TENANTS_EVENTS
+    )
+    matcher: regex.Pattern[str] | None = key(
+        kinds.TEXT, "A regular expression that must match the whole tool name", None
+    )
+    when: Condition | str = key(kinds.CONDITION, "Send only events that match", (), guarded=True)
+    unless: Condition | str = key(kinds.CONDITION, "Skip events that match", (), guarded=True)
+    enabled: bool = key(FLAG, "Whether anything is sent", True, tenant=kinds.TENANTS_FLAG)
+    unanswered_after: float | None = key(
+        kinds.REMINDERS, "Send `on_human_input_request` only if nobody has answered after this long", None
+    )
     reminders: tuple[float, ...] = ()  # the later times of `unanswered_after`, counted from the prompt
-    clear_when_answered: bool = False
-    quiet_hours: QuietHours | None = None
-    chain: bool = False
-    when: Condition | str = ()  # text is an expression
-    unless: Condition | str = ()
-    fields: tuple[str, ...] | None = None
-    omit: tuple[str, ...] = ()
-    max_body: int | None = None
-    freeze_body: bool = False
-    format: str = "hermes"
-    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    template: str | None = field(default=None, repr=False)
-    signature: tuple[str, ...] = ("hermes",)
-    tls: Tls = Tls()
-    proxy: str | None = field(default=None, repr=False)
+    clear_when_answered: bool = key(
+        FLAG, "`true`: an endpoint that was alerted is also told when the prompt ends", False
+    )
+    quiet_hours: QuietHours | None = key(QuietHours, "The hours in which deliveries wait", None)
+    chain: bool = key(FLAG, "`true`: also send a Hermes the events of sessions that a webhook started", False)
+
+    # The request
+    method: str = key(kinds.one_of("POST", "PUT", "PATCH", "DELETE", "GET"), "The HTTP method", "POST")
+    secret: str | None = key(
+        kinds.SECRET,
+        "The signing secret itself, as text",
+        None,
+        secret=True,
+        guarded=True,
+        tenant=kinds.TENANTS_SECRET,
+        also=Key(
+            kinds.SECRET_VARIABLE,
+            "The variable that holds the signing secret",
+            name="secret_env",
+            guarded=True,
+        ),
+    )
+    previous_secret: str | None = key(
+        kinds.SECRET_VARIABLE,
+        "The variable that holds a second secret to sign with during a rotation",
+        None,
+        name="previous_secret_env",
+        secret=True,
+    )
+    signature: tuple[str, ...] = key(
+        kinds.list_of(kinds.WORD, "a scheme, such as hermes, or a list", min_length=1),
+        "How requests are signed",
+        ("hermes",),
+    )
+    headers: Mapping[str, str] = key(
+        kinds.HEADERS, "A map of extra headers, in ASCII", {}, secret=True, tenant=kinds.TENANTS_HEADERS
+    )
+    bearer: str | None = key(
+        kinds.BEARER_VARIABLE,
+        "The variable that holds a token for `Authorization: Bearer`",
+        None,
+        name="bearer_env",
+        secret=True,
+    )
+    oauth2: OAuth2 | None = key(OAuth2, "Client credentials to exchange for a token", None, secret=True)
+    format: str = key(kinds.WORD, "The shape of the body", "hermes")
+    options: Mapping[str, Any] = key(kinds.OPTIONS, "The format's own options", {}, secret=True)
+    template: str | None = key(kinds.TEMPLATE, "Sandboxed Jinja", None, secret=True)
+    fields: tuple[str, ...] | None = key(PATHS, "Dotted paths to keep", None, guarded=True)
+    omit: tuple[str, ...] = key(PATHS, "Dotted paths to drop", (), guarded=True)
+    max_body: int | None = key(SIZE, "The largest body", None, nullable=True)
+    freeze_body: bool = key(FLAG, "`true`: the same bytes on every attempt", False)
+    success_when: str | None = key(
+        kinds.EXPRESSION, "An expression over the answer's `status`, `json` and `text`", None
+    )
+    proxy: str | None = key(kinds.PROXY_URL, "The URL of a proxy", None, secret=True)
+    tls: Tls = key(Tls, "Certificates to trust and to present", Tls())
+
+    # Pace, order and retries
+    timeout: float = key(
+        DURATION, "One deadline for a whole attempt", 10.0, tenant=kinds.duration_between("1s", "60s")
+    )
+    order: Order = key(kinds.one_of(*get_args(Order)), "Which deliveries wait for each other", "session")
+    order_timeout: float = key(DURATION, "How long a failing delivery blocks its successors", 300.0)
+    concurrency: int = key(COUNT, "Attempts in flight, across all workers", 8)
+    rate_limit: float | None = key(  # attempts per second
+        kinds.RATE, "How often attempts may start", None, nullable=True, tenant=kinds.TENANTS_RATE
+    )
+    expires_after: float | None = key(
+        DELAY, "Nothing is sent later than this after the event", None, nullable=True
+    )
+    retry: Retry = key(Retry, "When to try again, and when to give up", Retry())
+    batch: Batch | None = key(Batch, "Send many events in one request", None)
+
     # The proxy and CA variables that are set, under upper-case names. `.env` wins over the process.
     network: Mapping[str, str] = field(default_factory=dict, repr=False)
     shared_outbox: str = ""  # the server and database of an outbox that several machines may serve
@@ -136,47 +243,121 @@ class Endpoint:
         return "the endpoint is disabled" if self.tenant else "the endpoint is disabled in the config"
 
 
-@dataclass(frozen=True)
-class Retention:
-    delivered: float = 7 * 86400.0
-    failed: float = 30 * 86400.0
+# What a tenant may say of its endpoint: for each field, what it may be and its description.
+TENANT_FIELDS = {name: (each.tenant, each.about) for name, each in keys_of(Endpoint).items() if each.tenant}
+TENANT_FIELDS["description"] = kinds.TENANTS_LABEL, "The tenant's own note"
 
 
 @dataclass(frozen=True)
-class Tenants:
-    """What tenants' endpoints are allowed."""
+class Retention(Record):
+    delivered: float = key(DURATION, "How long delivered deliveries stay in the log", 7 * _DAY)
+    failed: float = key(DURATION, "The same for the other finished ones", 30 * _DAY)
 
-    allow_networks: Networks = ()
-    allow_http: bool = False
-    max_endpoints: int = 20  # for each tenant
+
+@dataclass(frozen=True)
+class Tenants(Record):
+    allow_networks: Networks = key(
+        kinds.list_of(kinds.parsed(units.parse_network)),
+        "Networks that tenants' endpoints may reach besides public addresses",
+        (),
+    )
+    allow_http: bool = key(FLAG, "Whether a tenant's URL may begin with `http://`", False)
+    max_endpoints: int = key(kinds.whole_number(1, 1000), "The most endpoints that one tenant can have", 20)
+
+
+@dataclass(frozen=True)
+class Price(Record):
+    """US dollars for a million tokens. Cached tokens with no price of their own cost as much as input."""
+
+    input: float = key(DOLLARS, "Tokens that the model reads")
+    output: float = key(DOLLARS, "Tokens that it writes")
+    cache_read: float | None = key(DOLLARS, "Tokens read from the cache", None)
+    cache_write: float | None = key(DOLLARS, "Tokens written to the cache", None)
+
+
+def _prices(by_model: dict[str, Any], env: Environment) -> dict[str, Price]:
+    one = Key(Price, "One model's prices", name="prices[...]", field="price")
+    return {model: one.read(price, env)["price"] for model, price in by_model.items()}
+
+
+@dataclass(frozen=True)
+class Redact(Record):
+    """`redact` when it is written as a map."""
+
+    patterns: tuple[str, ...] = key(kinds.PATTERNS, "Further regular expressions to mask", ())
+    keep: tuple[str, ...] = key(PATHS, "Dotted paths that are meant to be sent as they are", ())
+
+
+def _redaction(value: Any, env: Environment) -> bool | Fields:
+    """`redact` is a flag, the patterns alone, or a map."""
+    if not isinstance(value, dict | list) and (flag := text(value).lower()) in kinds.FLAGS:
+        return kinds.FLAGS[flag]
+    given = read_record(Redact, value if isinstance(value, dict) else {"patterns": value}, env, "redact")
+    patterns = tuple(map(Patterns().compile, given.patterns))
+    try:
+        if any(pattern.fullmatch("", timeout=1) for pattern in patterns):
+            raise ValueError("has a pattern that matches empty text")
+    except TimeoutError:
+        raise ValueError("has a pattern that is too slow, even on empty text") from None
+    return Fields(redact_patterns=patterns, redact_keep=given.keep)
 
 
 @dataclass(frozen=True)
 class Settings:
-    database: str = field(repr=False)  # a SQLAlchemy URL; a SQLite path in it is absolute
-    instance: str
-    source: str
-    concurrency: int = 256
-    retention: Retention = Retention()
-    max_size: int = 2 * 1024**3
-    redact: bool = True
+    """The `webhookd` block. The defaults of the first three depend on where the config is; see load.py."""
+
+    # It is a SQLAlchemy URL, in which a SQLite path is absolute.
+    database: str = key(kinds.DATABASE, "Where the outbox is", secret=True, guarded=True)
+    instance: str = key(LABEL, "The name that the outbox records")
+    source: str = key(LABEL, "The `source` of events that bring none")
+    concurrency: int = key(COUNT, "Attempts in flight in one worker", 256)
+    retention: Retention = key(Retention, "How long the log is kept", Retention())
+    max_size: int = key(SIZE, "The outbox's size", 2 * 1024**3)
+    redact: bool = key(
+        Kind(Any, resolve=_redaction), "Mask secrets in events before they are stored", True, guarded=True
+    )
     redact_patterns: tuple[regex.Pattern[str], ...] = ()
-    redact_keep: tuple[str, ...] = ()  # dotted paths that are never masked
+    redact_keep: tuple[str, ...] = ()
     # Each `*_env` field is the variable's name. If it is named but unset, the value beside it is empty.
-    encryption_key_env: str | None = None
+    encryption_key_env: str | None = key(
+        kinds.ENCRYPTION_KEY_VARIABLES,
+        "The variable, or a list of them, with keys that encrypt stored payloads and answers",
+        None,
+        guarded=True,
+    )
     encryption_keys: tuple[str, ...] = field(default=(), repr=False)  # the first encrypts; all decrypt
-    listen: tuple[str, int] = ("127.0.0.1", 8655)
-    token_env: str | None = None
+    listen: tuple[str, int] = key(
+        kinds.parsed(units.parse_listen), "The address of `webhookd serve`", ("127.0.0.1", 8655)
+    )
+    token_env: str | None = key(
+        kinds.credential_variable("token"),
+        "The variable that holds the token for the HTTP API and dashboard",
+        None,
+        guarded=True,
+    )
     token: str | None = field(default=None, repr=False)
-    ingest_secret_env: str | None = None
+    ingest_secret_env: str | None = key(
+        kinds.credential_variable("ingest_secret"),
+        "The variable that holds the secret with which senders sign what they post to `serve`",
+        None,
+        guarded=True,
+    )
     ingest_secret: str | None = field(default=None, repr=False)
-    autostart: bool = True
-    prices: Mapping[str, Price] = field(default_factory=dict)  # by model
-    session_idle_after: float = 30 * 60.0
-    stalled_after: float = 10 * 60.0
-    looping_after: int = 5
-    tenants: Tenants = Tenants()
-    public_url: str | None = None  # where people reach `serve`, with no slash at its end
+    autostart: bool = key(FLAG, "Whether Hermes and `webhookd hook` start a worker when none is alive", True)
+    prices: Mapping[str, Price] = key(
+        Kind(Any, spell=mapping, resolve=_prices), "Dollars for a million tokens, by model", {}
+    )
+    session_idle_after: float = key(
+        DELAY, "How long a session goes without a turn before its `summary:session`", 30 * 60.0
+    )
+    stalled_after: float = key(DELAY, "How long an open turn is silent before `alert:stalled`", 10 * 60.0)
+    looping_after: int = key(
+        kinds.whole_number(2, 1_000_000), "How many equal tool calls in a row raise `alert:looping`", 5
+    )
+    tenants: Tenants = key(Tenants, "What tenants' endpoints are allowed", Tenants())
+    public_url: str | None = key(  # with no slash at its end
+        kinds.parsed(urls.check_public_url), "The URL at which your customers reach `serve`", None
+    )
 
 
 @dataclass(frozen=True)

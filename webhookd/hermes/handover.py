@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from ruamel.yaml.error import YAMLError
-
 from webhookd.config import Config
 from webhookd.config.editing import yamltext
 from webhookd.config.editing.entries import MOVED, NATIVE
@@ -106,7 +104,7 @@ def _checked(text: str, config: Config, edit: Callable[[str, Config], str], to: 
         )
     except ConfigError as error:
         raise ConfigError(f"{config.path}: {error}. Nothing was changed") from None
-    except (YAMLError, ValueError):
+    except ValueError:
         right = False
     if not right:
         raise ConfigError(

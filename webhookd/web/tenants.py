@@ -1,13 +1,13 @@
 """The routes for one tenant. An application calls them for its customer, and may pass any answer on."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import Field
 
-from webhookd.config.schema.tenants import TenantFields
+from webhookd.config.model import TENANT_FIELDS
 from webhookd.config.urls import show_url
 from webhookd.operations import log, tenants, trial
 from webhookd.operations.tenants import TenantEndpoint
@@ -29,7 +29,10 @@ Fields = Annotated[dict[str, Any], json_body(dict[str, Any])]
 
 def _described_fields(name: str, *, required: Collection[str] = (), without: Collection[str] = ()) -> type:
     """For the OpenAPI document only. The operations check the fields, and word the errors."""
-    kinds = get_type_hints(TenantFields, include_extras=True)
+    kinds: dict[str, Any] = {
+        key: Annotated[kind.type, msgspec.Meta(description=f"{about}: {kind.must_be}.")]
+        for key, (kind, about) in TENANT_FIELDS.items()
+    }
     fields = [
         (key, kind) if key in required else (key, kind | None, None)
         for key, kind in kinds.items()

@@ -128,8 +128,7 @@ def copy(
     profile: ProfileOption = None,
 ) -> None:
     """Copy the whole outbox into an empty database. Stop the workers, and whatever emits, first."""
-    from webhookd.config import libpq
-    from webhookd.config.database import database_url
+    from webhookd.config.database import database_url, with_libpq_variables
     from webhookd.config.environment import Environment
     from webhookd.outbox import Database
     from webhookd.outbox.database.copy import copy_outbox
@@ -140,7 +139,7 @@ def copy(
         raise UsageError(f"--to {error}") from None
     with open_instance(config, profile) as instance:
         source, state_dir = instance.database, instance.config.state_dir
-        url = libpq.completed(url, Environment(instance.config.path.with_name(".env")))
+        url = with_libpq_variables(url, Environment(instance.config.path.with_name(".env")))
         with closing(Database(url, instance.config.settings.instance, instance.clock)) as target:
             copied = copy_outbox(source, target, state_dir, presence.departed(state_dir))
     say(f"Copied {source.address} to {target.address}.")

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml.error import YAMLError
-
 from webhookd import presence
 from webhookd.config import Config, load_config
 from webhookd.config.checks import refine
@@ -132,7 +130,7 @@ def _changes_only(before: Any, text: str, place: yamltext.KeyPath, items: list[A
     """Whether the text has these items at that place, and otherwise means what `before` does."""
     try:
         after = yamltext.load(text)
-    except (YAMLError, ValueError):
+    except ValueError:
         return False
     rest_is_same = _apart_from(after, place) == _apart_from(before, place)
     return rest_is_same and yamltext.items_at(after, place) == items
@@ -149,7 +147,7 @@ def _apart_from(value: Any, place: yamltext.KeyPath) -> Any:
 def _parsed(path: Path, text: str) -> Any:
     try:
         return yamltext.load(text)
-    except (YAMLError, ValueError):
+    except ValueError:
         raise ConfigError(f"{path} is not plain YAML, so edit it by hand. Nothing was changed") from None
 
 

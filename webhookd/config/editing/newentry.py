@@ -8,9 +8,6 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
 from webhookd.config.editing import yamltext
 from webhookd.config.secrecy import is_credential, names_a_secret
 from webhookd.config.urls import url_secrets
@@ -153,8 +150,8 @@ def _value(key: str, text: str) -> Any:
     if is_text or not re.match(r"\[|\{(?![{%])", text):
         return text
     try:
-        return YAML(typ="base").load(text)
-    except YAMLError:
+        return yamltext.load(text, as_text=True)
+    except ValueError:
         raise UsageError(f"--set {key}: a list is written [a, b] and a map {{a: 1, b: 2}}") from None
 
 

@@ -10,10 +10,11 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from webhookd.config.editing.yamlspans import KeyPath as KeyPath
-from webhookd.config.editing.yamlspans import find, parse, require
-from webhookd.config.editing.yamlspans import load as load
+from webhookd.config.document import Span, parse
+from webhookd.config.document import load as load
 from webhookd.errors import ConfigError
+
+KeyPath = tuple[str, ...]
 
 _DASH = re.compile(r"^ *(?=-\s)", re.M)  # the indentation before an item of a list
 
@@ -35,10 +36,10 @@ def items_at(document: Any, path: KeyPath) -> list[Any]:
 
 def take_items(text: str, path: KeyPath) -> tuple[str, list[str]]:
     """Cut out a list, and the keys that this leaves empty. Each item comes unindented, with its comments."""
-    if find(text, path) is None:
+    if _find(text, path) is None:
         return text, []
     text = _as_block_list(text, path)
-    key, value = require(text, path)
+    key, value = _require(text, path)
     first = position = _line_end(text, key.end)
     items = []
     for item in value.children:
@@ -59,7 +60,7 @@ def add_items(text: str, path: KeyPath, items: list[str]) -> str:
     if not items:
         return text
     text = _as_block_list(_with_key(text, path), path)
-    key, value = require(text, path)
+    key, value = _require(text, path)
     dash = _DASH.search(text, key.end, value.end + 1) if value.children else None
     at = _line_end(text, value.end)
     return text[:at] + _indent("".join(items), len(dash[0]) if dash else key.column + 2) + text[at:]
@@ -68,7 +69,7 @@ def add_items(text: str, path: KeyPath, items: list[str]) -> str:
 def remove_item(text: str, path: KeyPath, index: int) -> str:
     """Cut out one item with the comments inside it, and the keys that this leaves empty."""
     text = _as_block_list(text, path)
-    key, value = require(text, path)
+    key, value = _require(text, path)
     after = _line_end(text, value.children[index - 1].end if index else key.end)
     dash = _DASH.search(text, after)
     if dash is None:
@@ -79,7 +80,7 @@ def remove_item(text: str, path: KeyPath, index: int) -> str:
 
 def add_word(text: str, path: KeyPath, word: str) -> str:
     """Append to a list of plain words, in the style that it has."""
-    found = find(text, path)
+    found = _find(text, path)
     if not found or found[1].kind != "list" or not found[1].flow:
         return add_items(text, path, [f"- {word}\n"])
     words = found[1].children
@@ -88,7 +89,7 @@ def add_word(text: str, path: KeyPath, word: str) -> str:
 
 
 def remove_word(text: str, path: KeyPath, word: str) -> str:
-    while found := find(text, path):
+    while found := _find(text, path):
         words = found[1].children
         index = next((index for index, span in enumerate(words) if span.value == word), None)
         if index is None:
@@ -114,13 +115,32 @@ def with_name(item: str, name: str) -> str:
     return f"{item[: first.start]}name: {written}{gap}{item[first.start :]}"
 
 
+def _require(text: str, path: KeyPath) -> tuple[Span, Span]:
+    if found := _find(text, path):
+        return found
+    raise ConfigError(f"{'.'.join(path)} is not written out in its own place")
+
+
+def _find(text: str, path: KeyPath) -> tuple[Span, Span] | None:
+    """The key at this path, and its value."""
+    key = value = parse(text)
+    for name in path:
+        found = [pair for pair in value.pairs if pair[0].value == name]
+        if len(found) > 1:
+            raise ConfigError(f"{name} is written twice; merge the two")
+        if not found:
+            return None
+        key, value = found[0]
+    return key, value
+
+
 def _with_key(text: str, path: KeyPath) -> str:
     for depth, name in enumerate(path):
         text = _as_block(text, path[:depth])
-        if find(text, path[: depth + 1]):
+        if _find(text, path[: depth + 1]):
             continue
         if depth:
-            key, parent = require(text, path[:depth])
+            key, parent = _require(text, path[:depth])
             column = parent.children[0].column if parent.children else key.column + 2
             at = _block_end(text, parent.end, key.column)
         else:
@@ -136,11 +156,11 @@ def _as_block_list(text: str, path: KeyPath) -> str:
     """Rewrite whatever stands for a list at this path as one with a dash for each item."""
     for depth in range(len(path)):
         text = _as_block(text, path[:depth])
-    _, value = require(text, path)
+    _, value = _require(text, path)
     if value.kind == "scalar" and value.value.lstrip().startswith(("[", "{")):
         text = text[: value.start] + " ".join(value.value.splitlines()) + text[value.end :]
     text = _as_block(text, path)
-    _, value = require(text, path)
+    _, value = _require(text, path)
     if value.pairs and not all(key.value.isdecimal() for key, _ in value.pairs):  # one entry, with no dash
         first = value.children[0]
         return (
@@ -160,7 +180,7 @@ def _as_block_list(text: str, path: KeyPath) -> str:
 
 def _as_block(text: str, path: KeyPath) -> str:
     """Put each child of the value at this path on a line of its own. An empty value leaves a bare key."""
-    key, value = require(text, path) if path else (None, parse(text))
+    key, value = _require(text, path) if path else (None, parse(text))
     if value.kind == "alias":
         copy = json.dumps(reduce(getitem, path, load(text)), ensure_ascii=False, default=str)
         return _as_block(text[: value.start] + copy + text[value.end :], path)
@@ -182,7 +202,7 @@ def _as_block(text: str, path: KeyPath) -> str:
 
 def _prune(text: str, path: KeyPath) -> str:
     for depth in range(len(path), 0, -1):
-        key, value = require(text, path[:depth])
+        key, value = _require(text, path[:depth])
         if value.start != value.end:
             break
         text = _without_line(text, key.start)

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ruamel.yaml.error import YAMLError
-
 from webhookd import presence
 from webhookd.config import Config
 from webhookd.config.editing import yamltext
@@ -34,7 +32,7 @@ def _findings(config: Config) -> list[Finding]:
         raw = config.path.read_bytes()
         document = yamltext.load(decode_text(raw))
         env = Environment(config.path.with_name(".env"))
-    except (OSError, ValueError, YAMLError, ConfigError):
+    except (OSError, ValueError, ConfigError):
         return [Finding("error", f"Hermes cannot read {config.path}, so it loads no plugin; mend the file")]
     if not json.detect_encoding(raw).startswith("utf-8"):
         return [Finding("error", f"Hermes reads only UTF-8, so it ignores {config.path}; save it as UTF-8")]

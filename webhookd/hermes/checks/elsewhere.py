@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml.error import YAMLError
-
 from webhookd.config import Config, locate
 from webhookd.config.editing import yamltext
 from webhookd.encoding import decode_text
@@ -55,5 +53,5 @@ def managed_config(config: Config) -> Iterator[Finding]:
 def _load(path: Path) -> Any:
     try:
         return yamltext.load(decode_text(path.read_bytes()))
-    except (OSError, ValueError, YAMLError):
+    except (OSError, ValueError):
         return None

@@ -8,7 +8,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from webhookd.config.schema.tenants import read_duration
 from webhookd.endpoints.stored import DISABLED_BY_HAND, Definition, StoredEndpoint, is_tenants, new_id
 from webhookd.errors import FieldError, NotFoundError, UsageError
 from webhookd.event import TenantId, check_tenant
@@ -17,6 +16,7 @@ from webhookd.operations import repairs
 from webhookd.operations.log import Filter
 from webhookd.operations.tenants import fields as given_fields
 from webhookd.operations.tenants import keys
+from webhookd.operations.tenants.fields import read_duration
 from webhookd.operations.tenants.shown import HIDDEN, TenantEndpoint, shown
 from webhookd.outbox import Connection, endpoints, tenants
 from webhookd.signing import new_secret

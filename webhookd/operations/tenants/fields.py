@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from webhookd import signing
-from webhookd.config.model import Endpoint, Tenants
-from webhookd.config.schema import tenants as schema
-from webhookd.config.schema.values import quoted
+from webhookd.config.kinds import duration_between
+from webhookd.config.model import TENANT_FIELDS, Endpoint, Tenants
+from webhookd.config.schema import Kind, quoted
 from webhookd.errors import FieldError
 from webhookd.operations.tenants.shown import HIDDEN
 
@@ -17,7 +17,7 @@ _CLEARED: dict[str, Any] = {"description": "", "headers": {}, "rate_limit": None
 
 def for_creating(given: Mapping[str, Any], allowed: Tenants) -> dict[str, Any]:
     """A null is the same as a field that is left out."""
-    schema.check_names(given)
+    _check_names(given)
     if given.get("url") is None:
         raise FieldError("url", "url is missing; give one such as https://example.com/webhooks")
     values = {name: _value(name, value, allowed) for name, value in given.items() if value is not None}
@@ -26,7 +26,7 @@ def for_creating(given: Mapping[str, Any], allowed: Tenants) -> dict[str, Any]:
 
 
 def for_updating(given: Mapping[str, Any], allowed: Tenants) -> dict[str, Any]:
-    schema.check_names(given)
+    _check_names(given)
     if "secret" in given:
         raise FieldError(
             "secret", "secret cannot be updated; rotate it, so that the receiver has time to follow"
@@ -44,7 +44,7 @@ def with_hidden_values(new: dict[str, str], old: dict[str, str]) -> dict[str, st
         if value == HIDDEN and name.lower() not in stored:
             raise FieldError("headers", f"headers needs the real value of {quoted(name)}, not {HIDDEN}")
     headers = {name: stored[name.lower()] if value == HIDDEN else value for name, value in new.items()}
-    checked: dict[str, str] = schema.read_field("headers", headers)  # Together they may be too long.
+    checked: dict[str, str] = _read("headers", headers)  # Together they may be too long.
     return checked
 
 
@@ -61,6 +61,30 @@ def check_move(old_url: str, new_url: str, headers: Mapping[str, str]) -> None:
         )
 
 
+def read_duration(name: str, given: object, least: str, most: str) -> float:
+    """Seconds, from a number, a timedelta or text such as `24h`."""
+    return float(_read(name, given, duration_between(least, most)))
+
+
+def _check_names(given: Mapping[str, Any]) -> None:
+    """An unknown field is refused, since whoever sent it expects it to do something."""
+    if not isinstance(given, Mapping):
+        raise FieldError("body", "an endpoint must be a JSON object, with a url")
+    for name in given:
+        if name not in TENANT_FIELDS:
+            shown = quoted(str(name)[:100])
+            raise FieldError(
+                shown.strip('"'), f"{shown} is not a field; choose from {', '.join(TENANT_FIELDS)}"
+            )
+
+
+def _read(name: str, given: Any, kind: Kind | None = None) -> Any:
+    try:
+        return (kind or TENANT_FIELDS[name][0]).read(given)
+    except ValueError as error:
+        raise FieldError(name, f"{name} {error}") from None
+
+
 def _same_server(old_url: str, new_url: str) -> bool:
     """A move from http to https, on the usual ports, stays on the server."""
     from httpx import URL  # It reads the URL as the sender will. The port is None where it is the usual one.
@@ -75,11 +99,11 @@ def _value(name: str, given: Any, allowed: Tenants) -> Any:
     # It loads httpx, which a program that only emits can skip.
     from webhookd.transports.address_rule import url_problem
 
-    value = schema.read_field(name, given)
+    value = _read(name, given)
     if name == "url" and (problem := url_problem(value, allowed)):
         raise FieldError(name, f"url {problem}")
     if name == "secret" and not _is_standard(value):
-        raise schema.must_be(name)
+        raise FieldError(name, f"secret must be {TENANT_FIELDS[name][0].must_be}")
     return value
 
 

@@ -3,10 +3,10 @@
 import re
 import secrets
 
-from webhookd.config.schema.tenants import read_duration
 from webhookd.errors import ConfigError
 from webhookd.event import TenantId, check_tenant
 from webhookd.instance import Instance
+from webhookd.operations.tenants.fields import read_duration
 from webhookd.outbox import Connection, memos
 
 # The prefix of the tenant's memos, by which the link's own is found, and then 192 random bits.
