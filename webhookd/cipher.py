@@ -30,6 +30,7 @@ class Cipher:
         self.enabled = bool(self._variable or settings.encryption_keys)
         self.problem = self._find_problem(settings.encryption_keys)
         self._keys = dict(map(_derive, settings.encryption_keys))  # by header; the first seals
+        self.key_ids = [header[len(_MARKER) :].hex() for header in self._keys]
 
     def seal(self, data: bytes) -> bytes:
         if not self.enabled:
@@ -51,7 +52,7 @@ class Cipher:
                 return data
         # If one of our keys opens it after all, then it is the key id that was changed.
         elif header.startswith(_MARKER) and all(self._decrypt(stored, ours) is None for ours in self._keys):
-            raise MissingKeyError(self._missing())
+            raise MissingKeyError(self._missing(), header[len(_MARKER) :].hex())
         raise DamagedError("the stored bytes are damaged: they changed after they were encrypted")
 
     def _decrypt(self, stored: bytes, header: bytes) -> bytes | None:

@@ -60,6 +60,10 @@ class ShortageError(WebhookdError):
 class MissingKeyError(WebhookdError):
     """Stored bytes were encrypted with a key that the config does not have."""
 
+    def __init__(self, message: str, key_id: str = "") -> None:
+        super().__init__(message)
+        self.key_id = key_id
+
 
 class DamagedError(WebhookdError):
     """Stored bytes are not what was written."""

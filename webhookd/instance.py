@@ -42,7 +42,7 @@ class Instance:
         self.database = Database(
             settings.database, settings.instance, clock, self._make_state_dir, live.current.state_dir
         )
-        self.limits = Limits(self.database)
+        self.limits = Limits(self.database, clock)
         # Checks from higher layers, such as Hermes's, whose problems count toward health.
         self.checks: list[Callable[[Config], Iterable[Problem]]] = []
         self._opened = settings.database, settings.instance

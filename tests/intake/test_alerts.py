@@ -8,7 +8,6 @@ from sqlalchemy import create_engine
 from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from webhookd import Outbox
-from webhookd.intake import deadlines
 from webhookd.outbox.history import tallies
 
 REQUEST, RESOLVED = "on_human_input_request", "on_human_input_resolved"
@@ -39,7 +38,7 @@ class Phone:
 
         def fire(connection):
             moment = instance.database.moment(connection)
-            deadlines.fire(connection, instance.intake, moment.now, moment)
+            instance.intake.act_on_deadlines(connection, moment, until=moment.now)
 
         instance.database.write(fire)
         self.rig.start()

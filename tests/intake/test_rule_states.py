@@ -11,10 +11,11 @@ from tests.stored.story import KEY, MADE_AT, SETTINGS, endpoints
 from tests.support.rig import Rig
 from webhookd import Outbox, jsontext
 from webhookd.event import to_event
-from webhookd.intake import deadlines, states
+from webhookd.intake import states
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter, show, skipped
 from webhookd.outbox import capacity, memos
+from webhookd.outbox.queue.claim import look_ahead
 from webhookd.rules.sessions import SessionRule
 
 URL = "http://127.0.0.1:9/"
@@ -38,7 +39,7 @@ def accept(rig, steps, session="s"):
 def fire(rig, **options):
     def write(connection):
         moment = rig.instance.database.moment(connection)
-        deadlines.fire(connection, rig.instance.intake, moment.now, moment, **options)
+        rig.instance.intake.act_on_deadlines(connection, moment, until=moment.now, **options)
 
     rig.instance.database.write(write)
 
@@ -176,7 +177,7 @@ def test_events_in_a_callers_transaction_count_only_if_it_commits(each_rig, data
             finish()
     engine.dispose()
     read = each_rig.instance.database.read
-    assert read(deadlines.next_deadline) <= each_rig.clock.now() + 1
+    assert read(lambda c: look_ahead(c, each_rig.clock, (), (), ()).deadline) <= each_rig.clock.now() + 1
     fire(each_rig)
 
     assert [(each["turn_id"], each["prompt"]) for each in summaries(each_rig)] == [("s-1", "Tidy up")]

@@ -18,19 +18,20 @@ from sqlalchemy import delete, select
 
 from webhookd.event import to_event
 from webhookd.instance import Instance
-from webhookd.outbox import capacity, endpoints, schema
-from webhookd.outbox.history import retention
-from webhookd.outbox.queue import order, repairs
-from webhookd.outbox.queue.choice import Want
-from webhookd.outbox.queue.leases import GUILTY_FROM, LEASE_MARGIN
-from webhookd.outbox.queue.reports import Attempt, NotSent
+from webhookd.outbox import capacity, endpoints, entries, schema
+from webhookd.outbox.history import retention, search
+from webhookd.outbox.queue import choice, order, repairs
+from webhookd.outbox.queue.choice import Room
+from webhookd.outbox.queue.claim import Claim, Turn, record_and_claim
+from webhookd.outbox.queue.leases import FAIL_AFTER_LOSSES, LEASE_MARGIN, Attempt, NotSent
 from webhookd.outcome import Outcome, Result
 from webhookd.policy import Moment
-from webhookd.worker.claimed import Claimed
-from webhookd.worker.committer import Call, ClaimTime, record_and_claim
+from webhookd.worker.send import ClaimTime
+from webhookd.worker.senders import Line
 
 CONCURRENCY, TIMEOUT, ORDER_TIMEOUT, MAX_ATTEMPTS = 2, 10, 300, 4
 RESULTS = [Result.ERROR, Result.DELIVERED] * 2 + [result for result in Result if result is not Result.UNKNOWN]
+DURATION = 0.001
 WORKERS = st.integers(0, 1)
 PICKS = st.integers(0, 50)
 
@@ -62,12 +63,12 @@ class Lease:
 @dataclass
 class Worker:
     id: int
-    claimed: Claimed = field(default_factory=Claimed)
-    reports: list = field(default_factory=list)
+    claimed: Line = field(default_factory=Line)
     in_flight: list = field(default_factory=list)
 
-    def hand_back(self, requests):
-        self.reports += map(NotSent, requests)
+    @property
+    def reports(self):
+        return self.claimed.reports
 
 
 class Queue(RuleBasedStateMachine):
@@ -84,7 +85,7 @@ class Queue(RuleBasedStateMachine):
         for table in schema.metadata.tables.values():
             if table is not schema.instance:
                 connection.execute(delete(table))
-        endpoints.adopt(connection, [self.endpoint])
+        entries.adopt(connection, self.instance.config.endpoints, entries.Written(), 0, [], self.moment)
 
     def write(self, work):
         self.now += 0.001
@@ -119,13 +120,15 @@ class Queue(RuleBasedStateMachine):
     @rule(index=WORKERS, senders=st.integers(0, 3), each=st.integers(1, 4))
     def claim(self, index, senders, each):
         worker, claimed = self.workers[index], self.workers[index].claimed
-        reports, worker.reports, tokens = worker.reports, [], set(claimed.leases)
-        want = Want(
-            senders, each, 1 << 20, claimed.count, claimed.parallel, claimed.lane_lengths(), arrivals=64
-        )
-        claimed.expect_claim()
-        call = Call(self.endpoint, want, reports, tokens)
-        got = self.write(lambda c: record_and_claim(c, worker.id, [call], self.moment))[0]["ci"]
+        reports, claimed.senders = claimed.expect_claim(), claimed.in_flight
+        holdings = {"ci": claimed.holding()} if claimed.last else {}
+        tokens, config = holdings.get("ci", choice.NOTHING).tokens, self.instance.config.endpoints
+        turn = Turn(worker.id, Room(senders, holdings, alone=True), {"ci": reports}, also=["ci"])
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(choice, "CLAIM_AHEAD", each * DURATION)
+            served = self.write(lambda c: record_and_claim(c, turn, lambda *_: config, self.moment))
+        got = served.claims.get("ci") or Claim([], None, 0, 0, more=False, closed=True)
+        claimed.reports.clear()
 
         for report in reports:
             for leased in report.deliveries:
@@ -136,7 +139,7 @@ class Queue(RuleBasedStateMachine):
             elif lease and lease.worker != worker.id and lease.until <= self.now:
                 delivery.attempts += 1  # of unknown result
                 delivery.losses += 1
-                if delivery.losses >= GUILTY_FROM:
+                if delivery.losses >= FAIL_AFTER_LOSSES:
                     delivery.state = "failed"
                 self.release(delivery)
         assert not (self.paused and got.requests)
@@ -146,27 +149,27 @@ class Queue(RuleBasedStateMachine):
             assert leased.message.delivery_id == delivery.id
             assert delivery.batch in (None, leased.batch), "it moved to another batch"
             delivery.batch = leased.batch
-            delivery.lease = Lease(leased.lease.token, worker.id, self.now + TIMEOUT + LEASE_MARGIN)
+            delivery.lease = Lease(leased.terms.token, worker.id, self.now + TIMEOUT + LEASE_MARGIN)
         for request in got.requests if self.endpoint.batch else ():
             members = [
                 d.seq for d in self.model.values() if d.batch == request[0].batch and d.state == "pending"
             ]
             assert members == [leased.seq for leased in request]
-        if got.requests:
-            worker.hand_back(claimed.add(got.requests, ClaimTime(self.now, self.now, 0), self.now))
+        claimed.add(got, ClaimTime(self.now, self.now, 0, self.now))
         self.start_all()
 
     def start_all(self):
         """Every sender that may start does so, and stays in flight until `send` gives it its answer."""
         for worker in self.workers:
             claimed = worker.claimed
-            while claimed.ready and claimed.in_flight < claimed.ready[0][0].lease.senders:
+            while claimed.ready and claimed.in_flight < claimed.ready[0][0].terms.senders:
                 request, claimed_at = claimed.start()
                 if self.now - claimed_at.wall < LEASE_MARGIN:
                     self.check_order(request)
                     worker.in_flight.append((request, self.now, self.success_at))
                 else:
-                    worker.hand_back([request, *claimed.finish(request, lane_goes_on=False)])
+                    worker.reports.append(NotSent(request))
+                    claimed.finish(request, lane_goes_on=False)
         in_time = [at for worker in self.workers for _, at, _ in worker.in_flight if self.now < at + TIMEOUT]
         assert len(in_time) <= CONCURRENCY
 
@@ -186,7 +189,7 @@ class Queue(RuleBasedStateMachine):
 
     def note(self, report, leased):
         delivery = self.model.get(leased.seq)
-        if delivery is None or delivery.lease is None or delivery.lease.token != leased.lease.token:
+        if delivery is None or delivery.lease is None or delivery.lease.token != leased.terms.token:
             return  # too late to count
         if isinstance(report, Attempt):
             result = report.outcome.result
@@ -218,15 +221,15 @@ class Queue(RuleBasedStateMachine):
             self.model[leased.seq].arrived |= answered
         outcome = Outcome(result, 200 if result is Result.DELIVERED else 500, result.value)
         # The answer's body carries what the model knew when the attempt began.
-        worker.reports.append(Attempt(request, started_at, 0.0, outcome, repr(success_before).encode()))
-        worker.hand_back(worker.claimed.finish(request, lane_goes_on=answered))
+        worker.reports.append(Attempt(request, started_at, DURATION, outcome, repr(success_before).encode()))
+        worker.claimed.finish(request, lane_goes_on=answered)
         self.start_all()
         if record:
             self.claim(self.workers.index(worker), 2, 3)
 
     @rule(index=WORKERS)
     def hand_back_what_has_not_started(self, index):
-        self.workers[index].hand_back(self.workers[index].claimed.stop_all())
+        self.workers[index].claimed.stop()
 
     @precondition(lambda self: self.workers[0].claimed.count)
     @rule(result=st.sampled_from(RESULTS))
@@ -266,7 +269,7 @@ class Queue(RuleBasedStateMachine):
     @rule(pick=PICKS)
     def cancel(self, pick):
         delivery = self.choose(pick)
-        count = self.write(lambda connection: repairs.cancel(connection, [delivery.seq], self.now))
+        count = self.write(lambda connection: repairs.cancel(connection, [delivery.seq], self.moment))
         assert count == (delivery.state == "pending")
         delivery.cancelled = bool(count)
         if delivery.lease is None or delivery.lease.until <= self.now:
@@ -288,15 +291,16 @@ class Queue(RuleBasedStateMachine):
     @precondition(lambda self: self.paused)
     @rule()
     def resume(self):
-        self.write(lambda connection: repairs.resume(connection, "ci"))
+        self.write(lambda connection: repairs.resume(connection, "ci", self.moment))
         self.paused = False
 
     @invariant()
     def the_outbox_agrees_with_the_model(self):
-        d, a = schema.deliveries.c, schema.attempts.c
+        a = schema.attempts.c
 
         def read(connection):
-            states = connection.execute(select(d.seq, d.id, d.state, d.attempts).order_by(d.seq)).all()
+            rows = search.find(connection, search.Filter(), 1000, after=0)
+            states = [(row.seq, row.id, row.state, row.attempts) for row in rows]
             logged = connection.execute(select(a.delivery_seq, a.number)).all()
             return (
                 list(map(tuple, states)),
@@ -317,9 +321,20 @@ class Queue(RuleBasedStateMachine):
             if (delivery := self.model[row.seq]).in_line:
                 lane = order.lane_of(self.endpoint.order, order.session_key(delivery.session))
                 assert row.lane == lane, "it stepped aside though nothing had succeeded"
-        for lane in {row.lane for row in rows if row.phase != schema.NEW} - {None}:
-            phases = [row.phase for row in rows if row.lane == lane]
-            assert phases.count(schema.READY) + (schema.LEASED in phases) == 1
+        read = self.instance.database.read
+        state, notes = read(lambda c: (endpoints.own(c)["ci"], c.execute(select(schema.arrivals)).all()))
+        for lane in {row.lane for row in rows} - {None}:
+            fronts = [row.phase for row in rows if row.lane == lane].count(schema.READY)
+            in_hand = lane in state.leased_lanes() or any(note.lane == lane for note in notes)
+            assert fronts == 1 or (in_hand and not fronts)
+            assert len({lease.worker for lease in state.leases if lane in lease.lanes}) <= 1
+        counted = state.backlog + sum(note.backlog for note in notes)
+        assert counted == sum(row.size + capacity.ROW_BYTES for row in rows)
+        assert state.leased() == {each.seq for each in self.model.values() if each.lease}
+        # Polling alone must find whatever is left.
+        ready = [row.due_at for row in rows if row.phase == schema.READY and row.seq not in state.leased()]
+        if ready and not (state.paused or notes or state.leases):
+            assert state.due_at <= max(state.claimable_at(min(ready)), min(ready), self.now) + 1e-4
 
     def pass_a_bad_event(self):
         """With nothing else to show that the receiver is well, only a probe can get the rest past it."""
@@ -345,6 +360,9 @@ class Queue(RuleBasedStateMachine):
 
     def teardown(self):
         """Whatever happened, a worker and a willing receiver finish it all, and pruning leaves nothing."""
+        for state in schema.STATES:
+            found = self.write(lambda c, state=state: search.matching(c, search.Filter(state=state)))
+            assert found == [each.seq for each in self.model.values() if each.state == state]
         self.resume()
         self.crash(0)
         self.crash(1)

@@ -20,10 +20,11 @@ def definitions(connection):
     else:
         sql = """SELECT indexdef FROM pg_indexes WHERE tablename LIKE 'webhookd%%'
                 AND tablename != 'webhookd_version'
-            UNION SELECT concat_ws(' ', table_name, ordinal_position, column_name, data_type, column_default)
+            UNION SELECT concat_ws(' ', table_name, column_name, data_type, column_default,
+                rank() OVER (PARTITION BY table_name ORDER BY ordinal_position))
             FROM information_schema.columns WHERE table_name LIKE 'webhookd%%'
                 AND table_name != 'webhookd_version'"""
-    return {"".join(text.split()) for text in connection.exec_driver_sql(sql).scalars()}
+    return {"".join(text.split()).replace('"', "") for text in connection.exec_driver_sql(sql).scalars()}
 
 
 def test_the_migrated_schema_equals_the_declared_one(database):

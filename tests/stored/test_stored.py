@@ -48,7 +48,8 @@ def send_everything(rig, receiver, others):
     rig.configure(*story.endpoints(receiver.url), *story.batch_and_turn_endpoints(others.url))
     for endpoint in tenants.list_(rig.instance, "acme"):
         assert endpoint.url == story.TENANTS_URL
-        tenants.update(rig.instance, endpoint.id, {"url": f"{others.origin}/acme"})
+        moved = {"url": f"{others.origin}/acme", "headers": dict.fromkeys(endpoint.headers, "tea")}
+        tenants.update(rig.instance, endpoint.id, moved)
     pending = {delivery.id for delivery in rig.deliveries(state="pending", endpoint="ci")}
     rig.drain()
     assert rig.states(state="pending") == []

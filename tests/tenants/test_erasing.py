@@ -9,7 +9,8 @@ from tests.support.waiting import eventually
 from tests.tenants.parts import emit, rows
 from webhookd.operations import tenants
 from webhookd.outbox import capacity
-from webhookd.outbox.history import erasure, retention
+from webhookd.outbox.history import retention
+from webhookd.outbox.queue import repairs as queue_repairs
 
 # These hold nothing of any tenant. `usage` is compared by its sum.
 SHARED = ("webhookd_instance", "webhookd_workers", "webhookd_sources", "webhookd_usage")
@@ -51,7 +52,7 @@ def test_nothing_of_the_tenant_stays_and_nothing_else_goes(each_rig, make_receiv
 
 
 def test_an_erasure_that_was_interrupted_is_finished_by_the_next(rig, receiver, monkeypatch):
-    before, erase, calls = holdings(rig), erasure.erase_deliveries, iter([True, False])
+    before, erase, calls = holdings(rig), queue_repairs.erase_deliveries, iter([True, False])
     use(rig, "acme", receiver.url)
 
     def interrupt_the_second(*arguments):
@@ -60,7 +61,7 @@ def test_an_erasure_that_was_interrupted_is_finished_by_the_next(rig, receiver, 
         raise KeyboardInterrupt
 
     monkeypatch.setattr(retention, "BATCH", 3)
-    monkeypatch.setattr(erasure, "erase_deliveries", interrupt_the_second)
+    monkeypatch.setattr(queue_repairs, "erase_deliveries", interrupt_the_second)
     with pytest.raises(KeyboardInterrupt):
         tenants.erase(rig.instance, "acme")
     assert tenants.erase(rig.instance, "acme").deliveries == 7

@@ -109,7 +109,7 @@ def test_what_a_screen_reads_does_not_grow_with_the_number_of_tenants(rig, make_
         # The list of changes in size is folded at a hundred rows. Where it stands now depends on timing.
         with monkeypatch.context() as patch:
             patch.setattr(capacity, "_LONG_LEDGER", 0)
-            instance.database.write(lambda connection: capacity.used(connection, tidy=True))
+            instance.database.write(lambda connection: capacity.charged(connection, tidy=True))
 
     screens = {
         "status": lambda: status.status(instance),

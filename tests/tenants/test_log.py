@@ -144,7 +144,7 @@ def test_nothing_that_a_tenant_reads_tells_of_the_service(rig, receiver, trouble
 
 @pytest.mark.parametrize("few", [1, 1000])
 def test_held_deliveries_are_found_for_a_tenant_and_for_the_operator(each_rig, receiver, monkeypatch, few):
-    monkeypatch.setattr("webhookd.outbox.history.filters._FEW_HELD", few)
+    monkeypatch.setattr("webhookd.outbox.history.search._FEW", few)
     names, instance = populate(each_rig, receiver.url), each_rig.instance
 
     def held(tenant=None):

@@ -10,20 +10,20 @@ from tests.support.receiver import HANG
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
 from webhookd.operations.flush import flush
-from webhookd.worker import committer
+from webhookd.worker import dispatcher
 
 FEW = 15  # commits in a second
 
 
 @pytest.fixture
 def commits(monkeypatch):
-    made, record_and_claim = [], committer.record_and_claim
+    made, record_and_claim = [], dispatcher.record_and_claim
 
     def counted(*arguments, **options):
         made.append(True)
         return record_and_claim(*arguments, **options)
 
-    monkeypatch.setattr(committer, "record_and_claim", counted)
+    monkeypatch.setattr(dispatcher, "record_and_claim", counted)
     return made
 
 
@@ -51,7 +51,7 @@ def test_a_flush_rests_while_a_batch_waits_for_its_retry(rig, make_receiver, com
 def test_it_stops_while_another_process_keeps_an_endpoint_locked(
     project, postgres_url, receiver, commits, monkeypatch
 ):
-    monkeypatch.setattr(committer, "_LOCKED_PATIENCE", 0.1)
+    monkeypatch.setattr(dispatcher, "_LOCKED_PATIENCE", 0.1)
     with Rig(project, database=postgres_url) as rig:
         rig.configure({"url": receiver.url})
         rig.drain()

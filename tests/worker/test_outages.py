@@ -107,7 +107,7 @@ def test_one_hanging_attempt_does_not_hold_up_those_claimed_with_it(each_rig, ma
 
 
 def test_endpoints_with_large_events_take_turns_at_the_memory(rig, make_receiver, monkeypatch):
-    monkeypatch.setattr("webhookd.worker.slots.MEMORY", 50_000)
+    monkeypatch.setattr("webhookd.outbox.queue.choice.MEMORY", 50_000)
     receiver = make_receiver(Reply(after=0.005))
     rig.configure(*({"name": name, "url": f"{receiver.origin}/{name}", "order": "none"} for name in "abc"))
     rig.emit(12, text="x" * 100_000)

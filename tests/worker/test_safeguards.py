@@ -7,16 +7,21 @@ from tests.support.receiver import Reply
 from tests.support.rig import Rig, RunningWorker, numbers
 from tests.support.waiting import eventually
 from webhookd.clock import Clock
-from webhookd.outbox.queue.choice import Want
+from webhookd.outbox import entries
+from webhookd.outbox.queue.choice import Room
+from webhookd.outbox.queue.claim import Turn, record_and_claim
 from webhookd.worker import send
-from webhookd.worker.committer import Call, record_and_claim
 
 
 def lease_to_another_worker(rig):
-    database, call = rig.instance.database, Call(rig.instance.config.endpoints["ci"], Want(senders=1))
-    while not (claims := database.write(lambda c: record_and_claim(c, 1, [call], database.moment(c)))[0]):
-        pass
-    assert len(claims["ci"].requests) == 1
+    database, config = rig.instance.database, rig.instance.config.endpoints
+
+    def claim(connection):
+        moment = database.moment(connection)
+        entries.adopt(connection, config, entries.Written(), 1, [], moment)
+        return record_and_claim(connection, Turn(1, Room(1)), lambda *_: config, moment).claims
+
+    assert len(database.write(claim)["ci"].requests) == 1
 
 
 def test_a_worker_whose_clock_runs_ahead_takes_no_lease_early(project, postgres_url, receiver):
@@ -34,9 +39,9 @@ def test_a_worker_whose_clock_runs_ahead_takes_no_lease_early(project, postgres_
         assert rig.deliveries()[0].attempts == 0
 
 
-def test_a_sender_gets_no_more_than_50_ms_ahead_of_the_record(rig, make_receiver, monkeypatch, caplog):
-    monkeypatch.setattr("webhookd.worker.endpoint_loop._CLAIM_AHEAD", 60)
-    monkeypatch.setattr("webhookd.worker.endpoint_loop._START_WITHIN", 60)
+def test_a_sender_gets_no_more_than_200_ms_ahead_of_the_record(rig, make_receiver, monkeypatch, caplog):
+    monkeypatch.setattr("webhookd.outbox.queue.choice.CLAIM_AHEAD", 60)
+    monkeypatch.setattr("webhookd.worker.senders._START_WITHIN", 60)
     is_locked = threading.Event()
     receiver = make_receiver(Reply(after=0.02))
     receiver.script(200, Reply(after=is_locked))
@@ -50,7 +55,7 @@ def test_a_sender_gets_no_more_than_50_ms_ahead_of_the_record(rig, make_receiver
         is_locked.set()
         eventually(lambda: "locked by another process" in caplog.text)
         time.sleep(0.5)  # Without the safeguard, some 25 more would be sent meanwhile.
-        assert len(receiver.requests) <= 2 + 3  # At 20 ms each, three start within 50 ms of the second's end.
+        assert len(receiver.requests) <= 2 + 11  # At 20 ms each, 11 start within 200 ms of the second.
     assert numbers(receiver.wait_for(40)) == list(range(40))
 
 

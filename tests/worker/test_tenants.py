@@ -8,7 +8,6 @@ from webhookd.endpoints.stored import DISABLED_BY_HAND, Definition, StoredEndpoi
 from webhookd.event import to_event
 from webhookd.outbox import endpoints, tenants
 from webhookd.outbox.schema import instance
-from webhookd.worker import tenants as tenant_work
 
 DAY = 86400
 KEY = "k" * 40
@@ -25,14 +24,21 @@ class Shop(Rig):
         sealed = self.sealed(url, **given)
         now = self.clock.now()
         new = [StoredEndpoint(new_id(now), tenant, now, ("*",), sealed) for _ in range(count)]
-        self.instance.database.write(lambda connection: tenants.save(connection, *new))
+        self.instance.database.write(
+            lambda connection: tenants.save(connection, self.moment(connection), *new)
+        )
         return new[0].id
+
+    def moment(self, connection):
+        return self.instance.database.moment(connection)
 
     def sealed(self, url, **given):
         return Definition(url=url, secret="whsec_" + "A" * 32, **given).seal(self.instance.intake.cipher)
 
     def change(self, id, **changes):
-        self.instance.database.write(lambda c: tenants.save(c, replace(tenants.lock(c, id), **changes)))
+        self.instance.database.write(
+            lambda c: tenants.save(c, self.moment(c), replace(tenants.lock(c, id), **changes))
+        )
         self.instance.wake_workers()
 
     def stored(self, id):
@@ -108,10 +114,10 @@ def test_an_endpoint_disabled_by_hand_keeps_its_backlog_until_it_is_enabled(shop
 def test_what_is_left_for_a_deleted_endpoint_is_cancelled_and_its_state_goes(shop, receiver):
     id = shop.add("acme", receiver.url)
     shop.order("acme", count=3, session="s")
-    shop.instance.database.write(lambda connection: tenants.remove(connection, id))
+    shop.instance.database.write(lambda connection: tenants.remove(connection, id, shop.clock.now()))
     shop.drain()
     assert (shop.states(), receiver.requests) == (["cancelled"] * 3, [])
-    assert shop.instance.database.read(endpoints.states) == {}
+    assert shop.instance.database.read(lambda connection: endpoints.states(connection, [id])) == {}
 
 
 def test_without_its_key_an_endpoints_deliveries_wait(shop, receiver, monkeypatch, caplog):
@@ -174,9 +180,8 @@ def test_an_endpoint_that_answers_410_is_disabled_at_once(shop, make_receiver):
     assert shop.stored(id).disabled == "it answered 410 Gone"
 
 
-def test_more_endpoints_than_may_have_a_task_all_get_their_events_in_order(shop, receiver, monkeypatch):
-    for name, value in {"PART": 4, "MOST_TASKS": 8, "MOST_TASKS_OF_A_TENANT": 2, "_TURN": 0}.items():
-        monkeypatch.setattr(tenant_work, name, value)
+def test_more_endpoints_than_senders_all_get_their_events_in_order(shop, receiver):
+    shop.configure(concurrency=8)
     names = [f"t{n}" for n in range(10)]
     for name in names:
         for n in range(3):
@@ -202,19 +207,19 @@ def test_a_tenant_with_many_hanging_endpoints_leaves_senders_for_another(shop, m
     assert len(hanging.requests) == 4
 
 
-def test_a_new_event_is_found_at_once_however_many_endpoints_have_a_backlog(shop, receiver, monkeypatch):
-    monkeypatch.setattr(tenant_work, "PART", 4)
-    shop.add("behind", receiver.url, count=20)
-    shop.advance(1)  # This makes the next id the last.
-    last = shop.add("acme", receiver.url)
-    shop.order("behind")
-    work, instance = tenant_work.TenantWork({}), shop.instance
+def test_a_new_event_does_not_wait_behind_the_endpoints_that_are_failing(shop, make_receiver):
+    hanging, healthy = make_receiver(HANG), make_receiver()
+    hanging.script(*[503] * 60)
+    shop.configure(concurrency=16)
+    names = [f"t{n}" for n in range(60)]
+    for name in names:
+        shop.add(name, hanging.url, timeout=600)
+    shop.add("acme", healthy.url)
+    shop.order(*names)
+    shop.start()
+    hanging.wait_for(60 + 8)
+    shop.advance(5)  # Now all of them are due, and have been for longer than any new event.
+    shop.order("acme", count=20)
 
-    def poll():
-        instance.database.read(lambda connection: work.read(connection, instance.intake, shop.clock.now()))
-        return [each.endpoint.name for each in work.take_due()]
-
-    assert last not in poll()
-    shop.order("acme")
-    assert last in poll()
-    assert last not in poll()
+    healthy.wait_for(20)
+    assert len(hanging.requests) <= 60 + 12

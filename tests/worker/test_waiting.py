@@ -12,10 +12,9 @@ from tests.support.waiting import eventually
 from webhookd.cipher import Cipher
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
-from webhookd.outbox.queue import repairs as queue_repairs
 from webhookd.signing import new_secret
 from webhookd.worker.chores.cleaner import Cleaner
-from webhookd.worker.poller import Poller
+from webhookd.worker.dispatcher import Dispatcher
 
 HOUR, DAY = 3600, 86400
 
@@ -150,7 +149,7 @@ def test_a_key_that_comes_back_reaches_a_delivery_that_is_about_to_be_held(rig, 
 
 
 def test_a_large_event_does_not_wait_for_the_whole_backlog_of_another_endpoint(rig, receiver, monkeypatch):
-    monkeypatch.setattr("webhookd.worker.slots.MEMORY", 200_000)
+    monkeypatch.setattr("webhookd.outbox.queue.choice.MEMORY", 200_000)
     queued = threading.Event()
     receiver.script(*[Reply(after=0.1)] * 3, Reply(after=queued))
     receiver.default = lambda request: Reply(after=0.1 if request.path == "/a" else 0)
@@ -184,8 +183,7 @@ def test_quiet_hours_keep_deliveries_until_their_end(each_rig, make_receiver):
 
 def test_a_pause_for_a_time_ends_by_itself(each_rig, receiver):
     each_rig.configure({"url": receiver.url})
-    until = each_rig.clock.now() + HOUR
-    each_rig.instance.database.write(lambda connection: queue_repairs.pause(connection, "ci", until))
+    repairs.pause(each_rig.instance, "ci", HOUR)
     each_rig.emit()
     each_rig.drain()
     assert receiver.requests == []
@@ -208,7 +206,7 @@ def test_more_busy_endpoints_than_senders_all_get_their_turn(each_rig, receiver)
 
 def test_a_worker_is_not_idle_before_it_has_looked_for_what_its_sweep_queued(rig, receiver, monkeypatch):
     rig.configure({"url": receiver.url})
-    find_work, polls, swept, idle_too_soon = Poller._find_work, [], [], []
+    find_work, polls, swept, idle_too_soon = Dispatcher._look_ahead, [], [], []
     apart = threading.Lock()  # So that the poll which finds the event is one that was watched.
 
     def late_sweep(_):
@@ -218,15 +216,15 @@ def test_a_worker_is_not_idle_before_it_has_looked_for_what_its_sweep_queued(rig
             rig.emit()
             swept.append(True)
 
-    def watched_poll(poller):
+    def watched_poll(*arguments):
         with apart:
             if swept and not receiver.requests:
                 idle_too_soon.append(rig.workers[0].worker.idle_for is not None)
             polls.append(True)
-            return find_work(poller)
+            return find_work(*arguments)
 
     monkeypatch.setattr(Cleaner, "sweep", late_sweep)
-    monkeypatch.setattr(Poller, "_find_work", watched_poll)
+    monkeypatch.setattr(Dispatcher, "_look_ahead", watched_poll)
     rig.start()
     receiver.wait_for(1)
 

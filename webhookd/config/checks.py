@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from webhookd.config.model import Endpoint
 from webhookd.endpoints.filters import CONDITION_KEYS, condition_expression
-from webhookd.endpoints.stored import TENANT_IDS
+from webhookd.endpoints.stored import is_tenants
 from webhookd.errors import EntryError
 from webhookd.formats import NAMES, Format, find_format
 from webhookd.formats.answers import ANSWER_KEYS
@@ -24,7 +24,7 @@ _STEP = re.compile(r"\*|[^\s*\[\],](?:[^*\[\],]*[^\s*\[\],])?")
 
 def refine(endpoint: Endpoint) -> Endpoint:
     """Check an entry, and fill in its format's defaults. Raises EntryError."""
-    if TENANT_IDS[0] < endpoint.name < TENANT_IDS[1]:
+    if is_tenants(endpoint.name):
         raise EntryError("name", "name looks like the id of a tenant's endpoint; choose another")
     _check_choices("format", [endpoint.format], NAMES)
     shape = find_format(endpoint.format)

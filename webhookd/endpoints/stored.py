@@ -10,9 +10,6 @@ from webhookd.cipher import Cipher
 from webhookd.config.model import Endpoint, Tenants
 from webhookd.errors import DamagedError, MissingKeyError
 
-# An id begins with the time, so all lie between these two, and a walk along an index can jump over them.
-# They are long so that no likely name lies between them where PostgreSQL sorts text by a language's rules.
-TENANT_IDS = ("ep_0000", "ep_0001")
 DISABLED_BY_HAND = "disabled by hand"
 # A tenant may read this, so it names neither the key nor its variable.
 UNREADABLE = "the endpoint cannot be decrypted just now"
@@ -90,6 +87,7 @@ class StoredEndpoint(msgspec.Struct, frozen=True):
 
 
 def new_id(now: float) -> str:
+    """It begins with the time, so that ids sort by age."""
     return f"ep_{int(now * 1000):015x}{secrets.randbits(68):017x}"
 
 

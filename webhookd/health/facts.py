@@ -11,12 +11,11 @@ import msgspec
 from webhookd import presence, spool
 from webhookd.config import Config, Endpoint
 from webhookd.config.model import Problem
-from webhookd.endpoints.stored import is_tenants
 from webhookd.errors import OutboxError
 from webhookd.health.holds import Wait, hold_reason, planned_wait
 from webhookd.health.tenants import TenantFacts, tenant_facts
 from webhookd.instance import Instance
-from webhookd.outbox import Connection, busy, capacity, endpoints, workers
+from webhookd.outbox import Connection, capacity, endpoints, workers
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.history import trouble
 from webhookd.outbox.history.trouble import Backlog, Unsent
@@ -78,7 +77,7 @@ def gather(instance: Instance) -> Facts:
 
     def read(connection: Connection) -> Facts:
         now, used = database.moment(connection).now, capacity.used(connection)
-        stopped = instance.limits.not_collecting(connection, used, config.settings.max_size)
+        stopped = capacity.pressure(connection, used, config.settings.max_size, now).stopped
         alive = [worker for worker in workers.alive(connection, now) if worker.id not in dead]
         return Facts(
             now=now,
@@ -107,17 +106,18 @@ def facts_of(instance: Instance, entries: Collection[Endpoint]) -> list[Endpoint
     def read(connection: Connection) -> list[EndpointFacts]:
         now = instance.database.moment(connection).now
         unsent = trouble.unsent(connection, now - RECENT, by_name)
-        return _join(connection, list(by_name), by_name, trouble.backlogs(connection, by_name), unsent, now)
+        joined = _join(connection, list(by_name), by_name, trouble.backlogs(connection, by_name), unsent, now)
+        return [msgspec.structs.replace(each, collecting=not each.state.stopped) for each in joined]
 
     return instance.database.read(read)
 
 
 def _endpoints(
-    connection: Connection, config: Config, stopped: Collection[str], now: float
+    connection: Connection, config: Config, stopped: Mapping[str, str | None], now: float
 ) -> dict[str, EndpointFacts]:
-    backlogs = trouble.backlogs(connection, busy.own_with_backlog(connection))
-    unsent = trouble.unsent(connection, now - RECENT)
-    own_stopped = [name for name in stopped if not is_tenants(name)]
+    backlogs = trouble.backlogs(connection, endpoints.own_with_backlog(connection))
+    unsent = trouble.unsent(connection, now - RECENT, {*config.endpoints, *endpoints.own(connection)})
+    own_stopped = [name for name, tenant in stopped.items() if tenant is None]
     names = sorted({*backlogs, *unsent, *own_stopped, *trouble.failing_or_paused(connection)})
     return {
         each.state.name: msgspec.structs.replace(each, collecting=each.state.name not in stopped)

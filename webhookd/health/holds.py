@@ -6,7 +6,6 @@ import msgspec
 
 from webhookd import policy
 from webhookd.config import Endpoint
-from webhookd.endpoints.stored import is_tenants
 from webhookd.outbox.endpoints import EndpointState
 
 
@@ -18,7 +17,7 @@ class Wait(msgspec.Struct, frozen=True):
 def hold_reason(entry: Endpoint | None, state: EndpointState) -> str | None:
     """`entry` is None once the endpoint has left the config. A tenant may read the reason for its own."""
     paused = state.paused if state.paused_until is None else None
-    if is_tenants(state.name):
+    if state.tenant is not None:
         return (entry.hold or paused) if entry else "the endpoint was deleted"
     quoted = shlex.quote(state.name)
     if entry is None:

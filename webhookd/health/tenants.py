@@ -1,13 +1,12 @@
 """What health knows of tenants. Their receivers are their own concern, so only our faults are looked for."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import msgspec
 
 from webhookd.cipher import Cipher
-from webhookd.endpoints.stored import is_tenants
 from webhookd.errors import DamagedError, MissingKeyError
-from webhookd.outbox import Connection, busy, tenants
+from webhookd.outbox import Connection, tenants
 from webhookd.outbox.history import trouble
 
 _SAMPLE = 50
@@ -20,7 +19,7 @@ class TenantFacts(msgspec.Struct, frozen=True):
 
 
 def tenant_facts(
-    connection: Connection, cipher: Cipher, stopped: Collection[str], has_worker: bool
+    connection: Connection, cipher: Cipher, stopped: Mapping[str, str | None], has_worker: bool
 ) -> TenantFacts | None:
     """None if no tenant has an endpoint."""
     if not tenants.exist(connection):
@@ -28,14 +27,13 @@ def tenant_facts(
     return TenantFacts(
         unattended=not has_worker and trouble.tenants_wait(connection),
         unreadable=why_unreadable(connection, cipher),
-        not_collecting=sum(map(is_tenants, stopped)),
+        not_collecting=sum(tenant is not None for tenant in stopped.values()),
     )
 
 
 def why_unreadable(connection: Connection, cipher: Cipher) -> str | None:
     """Only a sample is decrypted. A key that was dropped is missed first by old endpoints with a backlog."""
-    waiting = [work.state.name for work in busy.tenants_with_work(connection, None, _SAMPLE)]
-    sample = tenants.by_id(connection, [*trouble.oldest_and_newest_of_tenants(connection), *waiting])
+    sample = tenants.by_id(connection, trouble.some_of_tenants(connection, _SAMPLE))
     for stored in sample.values():
         try:
             stored.definition(cipher)

@@ -17,7 +17,7 @@ from webhookd.errors import OutboxError, WebhookdError
 from webhookd.hermes import cgroup, control, launch
 from webhookd.instance import Instance
 from webhookd.operations.status import has_backlog
-from webhookd.outbox import busy, endpoints
+from webhookd.outbox import endpoints
 from webhookd.worker import Worker
 
 log = logging.getLogger("webhookd")
@@ -130,7 +130,7 @@ def _must_wait(instance: Instance, worker: Worker) -> bool:
     if worker.next_deadline_in <= max(settings.session_idle_after, settings.stalled_after) + LINGER:
         return True
     try:
-        states = instance.database.read(lambda c: endpoints.states(c, busy.own_with_backlog(c)))
+        states = instance.database.read(lambda c: endpoints.states(c, endpoints.own_with_backlog(c)))
     except OutboxError:
         return True
     return any(state.paused_until for state in states.values()) or openturns.any_open(

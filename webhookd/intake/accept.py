@@ -1,11 +1,13 @@
 """Accepting events: leave out repeats, let the rules see the rest, and queue their deliveries."""
 
-from collections import defaultdict
+import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from webhookd.cipher import Cipher
+from webhookd.clock import Clock
 from webhookd.config.model import Config, Endpoint, Settings
 from webhookd.endpoints.filters import loop_guard_reason
 from webhookd.endpoints.stored import is_tenants
@@ -13,16 +15,19 @@ from webhookd.event import Event, Receipt, Skip, delivery_id
 from webhookd.intake import alerts
 from webhookd.intake.prepare import Prepared, Preparer, match_tenants
 from webhookd.intake.rules import Outputs, Rules
-from webhookd.outbox import Connection, endpoints, memos, tenants
+from webhookd.outbox import Connection, endpoints, memos, rules, tenants
+from webhookd.outbox.capacity import NOT_COLLECTING
 from webhookd.outbox.database import estimates
 from webhookd.outbox.history import skips
-from webhookd.outbox.queue.enqueue import enqueue
+from webhookd.outbox.queue import alerts as queued_alerts
+from webhookd.outbox.queue.enqueue import NewEvent, Routes, enqueue, read_routes
 from webhookd.policy import Moment
 from webhookd.redaction import Redactor
 from webhookd.redaction.known import without
 
 MOST_KEPT = 4096  # bytes of an answer
-NOT_COLLECTING = "the outbox is near max_size, and this endpoint has the largest backlog"
+_WITHOUT_KEY = 30.0  # seconds between looks at whether the encryption key is there
+_FILE_TIME_SLACK = 0.02  # A file's time comes from a coarse clock, and may be this much too early.
 
 
 class Intake:
@@ -35,6 +40,13 @@ class Intake:
         self.rules = Rules(config, self.redactor, self.cipher)
         self._preparer = Preparer(config, self.redactor, self.cipher)
         self.subscribers = self._preparer.subscribers
+        # When the config was written, and when its files came to this machine. Without a file, it is new now.
+        self.modified_at, self.changed_at = 0.0, time.time()
+        with suppress(OSError, ValueError):
+            found = [path.stat() for path in (config.path, config.path.with_name(".env")) if path.is_file()]
+            if config.path.is_file():
+                self.modified_at = max(each.st_mtime for each in found)
+                self.changed_at = max(each.st_ctime for each in found) + _FILE_TIME_SLACK
 
     def redactor_for(self, tenant: str | None) -> Redactor:
         """A tenant's masks nothing. By echoing guesses, it could otherwise learn the operator's secrets."""
@@ -63,67 +75,95 @@ class Intake:
             self.rules.redact_ahead(prepared)
         return prepared
 
+    def routes(self, connection: Connection, clock: Clock, events: Sequence[Prepared]) -> Routes:
+        """The one read that accepting needs."""
+        own = [event for event in events if event.tenant is None]
+        names = {each.name for name in {event.name for event in own} for each in self.subscribers(name)}
+        owners = {event.tenant for event in events if event.tenant is not None}
+        return read_routes(
+            connection, clock, owners, names if own else None, self.rules.guard_keys(own).values()
+        )
+
     def accept(self, connection: Connection, events: Sequence[Event], moment: Moment) -> list[Receipt]:
         """Prepare and store events that arise inside a transaction, as webhookd's own do."""
-        return self.store(connection, self.prepare(events), moment)
+        prepared = self.prepare(events)
+        routes = self.routes(connection, Clock(), prepared)
+        routes.moment, routes.stopped = moment, set()
+        return self.store(connection, prepared, routes)
 
     def store(
         self,
         connection: Connection,
         events: Sequence[Prepared],
-        moment: Moment,
+        routes: Routes,
         *,
-        not_collecting: frozenset[str] = frozenset(),
-        room: int | None = None,
+        room: float | None = None,
         callers_transaction: bool = False,
     ) -> list[Receipt]:
         """Store the events that some endpoint wants. Raises NoRoom if they take more than `room` bytes.
 
         An application's transaction may stay open for long, so in one we lock nothing that others need.
         """
-        _match_tenants(connection, [event for event in events if event.tenant is not None])
-        if own := [event for event in events if event.tenant is None]:
-            self.rules.mark_woken(connection, own, moment.now)
-        receipts = _address(connection, events, moment.now, not_collecting)
+        now, own = routes.moment.now, [event for event in events if event.tenant is None]
+        for event in events:
+            if event.tenant is not None:
+                event.match = match_tenants(event, routes.of_tenants.get(event.tenant, ()))
+        if routes.any_woken or any(each.event.woken for each in own):
+            self.rules.mark_woken(connection, own, now)
+        receipts = _address(connection, events, routes, callers_transaction)
         new = [event for event, receipt in zip(events, receipts, strict=True) if not receipt.duplicate]
-
         if callers_transaction:
-            self.rules.leave_for_later(connection, new, moment.now)
-            outputs = Outputs()
+            self.rules.leave_for_later(connection, new, now)
+            enqueue(connection, self._to_store(new), routes.moment, None, charge=False)
         else:
-            outputs = self.rules.on_events(connection, new, moment.now)
-        seqs = self.queue(connection, new, outputs, moment, not_collecting, room)
-
-        if not callers_transaction:
+            seqs = self._queue(connection, new, self.rules.on_events(connection, new, now), routes, room)
             estimates.note_arrivals(connection, seqs)
-            if any(receipt.skipped for receipt in receipts):
-                skips.trim(connection)
         return receipts
 
-    def queue(
+    def act_on_deadlines(
+        self, connection: Connection, moment: Moment, *, until: float, flushing: bool = False
+    ) -> None:
+        """`until` is the time by which everything in the spool had been accepted.
+
+        An answer that is still in the spool thus gets the chance to cancel its alert. One call does a bounded
+        amount of work, so a deadline may still be due afterwards.
+        """
+        if self.cipher.problem:
+            rules.put_off(connection, until, moment.now + _WITHOUT_KEY)
+        else:
+            outputs = self.rules.on_time(connection, until, flushing=flushing)
+            self._queue(connection, [], outputs, Routes(moment, {}, set(), set()), None)
+            if not outputs.complete:
+                return  # The answer to an alert that is due may be among the events still unseen.
+        queued_alerts.release_due(connection, until, moment.now)
+
+    def _queue(
         self,
         connection: Connection,
         events: Sequence[Prepared],
         outputs: Outputs,
-        moment: Moment,
-        not_collecting: frozenset[str] = frozenset(),
-        room: int | None = None,
+        routes: Routes,
+        room: float | None,
     ) -> Sequence[int]:
         """Queue events together with what the rules made. Returns the new deliveries' numbers."""
         if wanted := [(after, event) for after, event in outputs.events if self.subscribers(event.name)]:
             derived = self.prepare([event for _, event in wanted])
             for each in derived:
                 each.woken = each.event.woken
-            _address(connection, derived, moment.now, not_collecting)
+            if any(each.woken for each in derived):
+                routes.gateways |= endpoints.gateways(connection)
+            _address(connection, derived, routes)
             # A derived event takes its place in line just after the event that brought it about.
             places = [*range(len(events)), *(after for after, _ in wanted)]
             in_line = sorted(zip(places, [*events, *derived], strict=True), key=lambda pair: pair[0])
             events = [event for _, event in in_line]
-        stored = alerts.number_first_alerts([event for event in events if event.deliveries], self.cipher)
-        seqs = enqueue(connection, stored, moment, room)
+        seqs = enqueue(connection, self._to_store(events), routes.moment, room)
         for prompt, actions in outputs.alerts:
-            alerts.carry_out(connection, prompt, actions, self.config, self.cipher, moment)
+            alerts.carry_out(connection, prompt, actions, self.config, self.cipher, routes.moment)
         return seqs
+
+    def _to_store(self, events: Sequence[Prepared]) -> list[NewEvent]:
+        return alerts.number_first_alerts([e for e in events if e.deliveries or e.overflow], self.cipher)
 
 
 @cache
@@ -131,21 +171,11 @@ def _for_tenants() -> Redactor:
     return Redactor(Config(Path(), Path(), Settings("", "", "", redact=False), {}))
 
 
-def _match_tenants(connection: Connection, events: Sequence[Prepared]) -> None:
-    """Nothing is cached, so an endpoint gets every event from its creation on, whichever process made it."""
-    theirs: dict[str | None, list[Endpoint]] = defaultdict(list)
-    for stored in tenants.of(connection, {event.tenant for event in events if event.tenant}):
-        theirs[stored.tenant].append(stored.for_queueing())
-    for event in events:
-        event.match = match_tenants(event, theirs[event.tenant])
-
-
 def _address(
-    connection: Connection, events: Sequence[Prepared], now: float, not_collecting: frozenset[str]
+    connection: Connection, events: Sequence[Prepared], routes: Routes, callers_transaction: bool = False
 ) -> list[Receipt]:
     """Give each event its `deliveries`, and log what is skipped. A repeat gets none."""
-    gateways = endpoints.gateways(connection) if any(event.woken for event in events) else frozenset()
-    skipped = [_choose_endpoints(event, gateways, not_collecting) for event in events]
+    now, skipped = routes.moment.now, [_choose_endpoints(event, routes) for event in events]
     first_seeds = _find_repeats(connection, events, now)
 
     receipts, skip_rows = [], []
@@ -153,7 +183,7 @@ def _address(
         if (first := first_seeds.get(event.seed)) is not None:
             ids = {endpoint.name: delivery_id(first, endpoint.name) for endpoint in event.deliveries}
             receipts.append(Receipt(ids, duplicate=True))
-            event.deliveries = {}
+            event.deliveries, event.overflow = {}, {}
             continue
         ids = {endpoint.name: id for endpoint, id in event.deliveries.items()}
         receipts.append(Receipt(ids, skipped=own_skips, redacted=event.masked))
@@ -161,21 +191,20 @@ def _address(
             (now, event.name, event.session_id, skip.endpoint, skip.reason, event.tenant)
             for skip in own_skips
         ]
-    skips.add(connection, skip_rows)
+    skips.add(connection, skip_rows, callers_transaction=callers_transaction)
     return receipts
 
 
-def _choose_endpoints(
-    event: Prepared, gateways: frozenset[str], not_collecting: frozenset[str]
-) -> tuple[Skip, ...]:
+def _choose_endpoints(event: Prepared, routes: Routes) -> tuple[Skip, ...]:
     """Of the endpoints that matched, keep those that the outbox has no reason to skip. Returns all skips."""
     match = event.match_if_woken if event.woken else event.match
-    event.deliveries, skipped = {}, []
+    event.deliveries, event.overflow, skipped = {}, {}, []
     for endpoint in match.endpoints:
-        if endpoint.name in not_collecting:
-            skipped.append(Skip(endpoint.name, NOT_COLLECTING))
-        elif event.woken and (reason := loop_guard_reason(endpoint, gateway=endpoint.name in gateways)):
+        if event.woken and (reason := loop_guard_reason(endpoint, gateway=endpoint.name in routes.gateways)):
             skipped.append(Skip(endpoint.name, reason))
+        elif endpoint.name in routes.stopped:  # It gets a failed delivery, which can be seen and replayed.
+            skipped.append(Skip(endpoint.name, NOT_COLLECTING))
+            event.overflow[endpoint] = delivery_id(event.seed, endpoint.name)
         else:
             event.deliveries[endpoint] = delivery_id(event.seed, endpoint.name)
     return (*match.skipped, *skipped)

@@ -8,7 +8,7 @@ from webhookd import jsontext
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config
 from webhookd.outbox import Connection
-from webhookd.outbox.queue import prompts
+from webhookd.outbox.queue import alerts
 from webhookd.outbox.queue.enqueue import NewEvent, as_column, enqueue
 from webhookd.policy import Moment
 from webhookd.rules.prompts import REQUEST, Action, Cancel, FollowUp, SendNow
@@ -23,8 +23,11 @@ def number_first_alerts(events: Sequence[NewEvent], cipher: Cipher) -> list[NewE
         ):
             body = jsontext.loads(cipher.open(event.payload))
             body["extra"]["reminder"] = 0
-            stored.append(replace(event, payload=cipher.seal(jsontext.dumps(body)), deliveries=reminded))
-            if others := {e: id for e, id in event.deliveries.items() if not e.reminders}:
+            stored.append(
+                replace(event, payload=cipher.seal(jsontext.dumps(body)), deliveries=reminded, overflow={})
+            )
+            others = {e: id for e, id in event.deliveries.items() if not e.reminders}
+            if others or event.overflow:
                 stored.append(replace(event, deliveries=others))
         else:
             stored.append(event)
@@ -44,16 +47,16 @@ def carry_out(
     follow_ups = [each for each in actions if isinstance(each, FollowUp) and _is_owed(connection, key, each)]
     for action in actions:
         if isinstance(action, Cancel):
-            prompts.cancel(connection, key, action.endpoints, action.reason, moment.now)
+            alerts.cancel(connection, key, action.endpoints, action.reason, moment)
         elif isinstance(action, SendNow):
             frozen = [endpoint.name for endpoint in config.endpoints.values() if endpoint.freeze_body]
-            prompts.send_now(connection, key, action.outcome, frozen)
+            alerts.send_now(connection, key, action.outcome, frozen, moment.now)
     enqueue(connection, [_to_store(each, key, config, cipher) for each in follow_ups], moment, room=None)
 
 
 def _is_owed(connection: Connection, key: str, follow_up: FollowUp) -> bool:
     earlier = follow_up.only_after
-    return not earlier or prompts.may_have_arrived(connection, key, follow_up.endpoint, earlier)
+    return not earlier or alerts.may_have_arrived(connection, key, follow_up.endpoint, earlier)
 
 
 def _to_store(follow_up: FollowUp, key: str, config: Config, cipher: Cipher) -> NewEvent:

@@ -62,17 +62,19 @@ class Rules:
                 with suppress(Exception):  # The real run reports it.
                     self._sessions.on_event(None, each.event, context)
 
+    def guard_keys(self, events: Sequence[Prepared]) -> dict[str, str]:
+        """The key under which the loop guard would know each of these events' sessions."""
+        guard = self._loop_guard
+        return {session: memos.key(guard.name, session) for session in {guard.key(e.event) for e in events}}
+
     def mark_woken(self, connection: Connection, events: Sequence[Prepared], now: float) -> None:
         """Run the loop guard. It takes no lock, because it only ever adds to what is known."""
-        guard, states = self._loop_guard, self._states(connection, now, {})
-        keys = {session: memos.key(guard.name, session) for session in {guard.key(e.event) for e in events}}
-        any_woken = bool(states.load(keys.values())) or any(e.event.woken for e in events)
+        guard, states, keys = self._loop_guard, self._states(connection, now, {}), self.guard_keys(events)
+        states.load(keys.values())
         for each in events:
-            each.woken = each.event.woken
-            if any_woken:
-                key = keys[guard.key(each.event)]
-                states.on_event(guard, key, each.event)
-                each.woken |= states.get(guard, key) is not None
+            key = keys[guard.key(each.event)]
+            states.on_event(guard, key, each.event)
+            each.woken = each.event.woken or states.get(guard, key) is not None
         states.save()
 
     def on_events(self, connection: Connection, events: Sequence[Prepared], now: float) -> Outputs:

@@ -11,11 +11,10 @@ from webhookd.instance import Instance
 from webhookd.outbox import Connection, endpoints
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.history import trouble
-from webhookd.outbox.schema import BLOCKED, HELD, LEASED, TIMED, State
+from webhookd.outbox.schema import BLOCKED, HELD, TIMED, State
 
 BEHIND = "behind an earlier delivery"
 
-_WAITS = {BLOCKED: BEHIND, TIMED: "waiting for a person to answer"}
 _SENDING = "being sent"
 
 
@@ -47,20 +46,24 @@ def utc(moment: float | None) -> datetime | None:
 
 
 def describe(instance: Instance, connection: Connection, rows: Sequence[Any]) -> list[Delivery]:
-    names = {row.endpoint for row in rows if row.state == "pending"}
+    names = {row.endpoint: row.tenant for row in rows if row.state == "pending"}
     entries, states = instance.intake.endpoints(connection, names), endpoints.states(connection, names)
     batched = trouble.backlogs(connection, [name for name, entry in entries.items() if entry.batch])
     now = instance.clock.now()
     facts = {
         name: EndpointFacts(
             entries.get(name),
-            states.get(name) or EndpointState(name),
+            states.get(name) or EndpointState(name, names[name]),
             now,
             batched.get(name, trouble.Backlog()),
         )
         for name in names
     }
-    return [_delivery(row, facts[row.endpoint] if row.state == "pending" else None) for row in rows]
+    leased = {seq for state in states.values() for seq in state.leased(after=now)}
+    return [
+        _delivery(row, facts[row.endpoint] if row.state == "pending" else None, row.seq in leased)
+        for row in rows
+    ]
 
 
 def _prospect(row: Any, endpoint: EndpointFacts) -> tuple[str | None, float | None]:
@@ -68,15 +71,16 @@ def _prospect(row: Any, endpoint: EndpointFacts) -> tuple[str | None, float | No
     due = max(endpoint.now, row.timer if row.phase == TIMED else endpoint.state.claimable_at(row.due_at or 0))
     if (wait := endpoint.wait) and wait.until >= due:
         return wait.reason, wait.until
-    return _WAITS.get(row.phase), None if row.phase == BLOCKED else due
+    if row.phase == BLOCKED:
+        return (BEHIND, None) if row.behind else (None, due)
+    return "waiting for a person to answer" if row.phase == TIMED else None, due
 
 
-def _delivery(row: Any, endpoint: EndpointFacts | None) -> Delivery:
+def _delivery(row: Any, endpoint: EndpointFacts | None, leased: bool) -> Delivery:
     held = waiting = next_at = None
-    if endpoint and row.phase == LEASED and row.due_at > endpoint.now:  # even if it has since been paused
-        waiting = (
-            f"{_SENDING}; it is cancelled unless this attempt delivers it" if row.cancel_reason else _SENDING
-        )
+    if endpoint and leased:  # even if it has since been paused
+        cancelled = row.seq in endpoint.state.cancelled
+        waiting = f"{_SENDING}; it is cancelled unless this attempt delivers it" if cancelled else _SENDING
     elif endpoint:
         held = row.detail if row.phase == HELD else endpoint.hold
         if not held:
@@ -95,7 +99,7 @@ def _delivery(row: Any, endpoint: EndpointFacts | None) -> Delivery:
         created_at=datetime.fromtimestamp(row.created_at, UTC),
         next_attempt_at=utc(next_at),
         finished_at=utc(row.finished_at),
-        dismissed=row.finished_at is not None and (row.dismissed_at or 0) >= row.finished_at,
+        dismissed=bool(row.dismissed),
         cursor=row.seq,
         tenant=row.tenant,
     )

@@ -7,11 +7,10 @@ from functools import partial
 import msgspec
 
 from webhookd import spool
-from webhookd.endpoints.stored import is_tenants
 from webhookd.health.tenants import why_unreadable
 from webhookd.instance import Instance
 from webhookd.operations.log import Delivery, Filter, deliveries
-from webhookd.outbox import Connection, busy
+from webhookd.outbox import Connection, endpoints
 from webhookd.outbox.history import search
 from webhookd.outbox.queue import repairs
 from webhookd.worker import Worker
@@ -90,42 +89,39 @@ def _try_all_now(instance: Instance) -> None:
     database = instance.database
 
     def try_now(names: list[str], connection: Connection) -> None:
-        now = database.moment(connection).now
-        for name in names:
-            repairs.try_now(connection, name, now)
+        repairs.try_now(connection, names, database.moment(connection).now)
 
-    for name in database.read(busy.own_with_backlog):
-        database.write(partial(try_now, [name]), brief=False)
-    next_part = partial(busy.tenants_with_work, after=None, most=_ENDPOINTS_AT_ONCE)
+    database.write(partial(try_now, database.read(endpoints.own_with_backlog)), brief=False)
+    next_part = partial(endpoints.tenants_with_backlog, after="", most=_ENDPOINTS_AT_ONCE)
     while part := database.read(next_part):
-        if failing := [work.state.name for work in part if work.state.last_error]:
+        if failing := [state.name for state in part if state.last_error]:
             database.write(partial(try_now, failing), brief=False)
-        next_part = partial(next_part, after=part[-1].state.name)
+        next_part = partial(next_part, after=part[-1].name)
     instance.wake_workers()
 
 
-def _pending(instance: Instance, of_tenants: bool | None = None) -> int:
-    spooled = len(spool.waiting(instance.config.spool_dir))
-    wanted = Filter(state="pending", of_tenants=of_tenants)
-    return spooled + instance.database.read(lambda connection: search.count(connection, wanted))
+def _pending(instance: Instance, *, own: bool = False) -> int:
+    def count(connection: Connection) -> int:
+        return search.count_pending(connection, endpoints.own_with_backlog(connection) if own else None)
+
+    return len(spool.waiting(instance.config.spool_dir)) + instance.database.read(count)
 
 
 def _sum_up(instance: Instance, expect: Sequence[str]) -> Flushed:
-    pending, own_pending = _pending(instance), _pending(instance, of_tenants=False)
+    pending, own_pending = _pending(instance), _pending(instance, own=True)
 
     def write(connection: Connection) -> Flushed:
         since = search.mark_flushed(connection, instance.database.moment(connection).now)
-        delivered, failed, expired = (
-            search.finished_since(connection, state, since) for state in ("delivered", "failed", "expired")
-        )
-        missing = [name for name in expect if not search.finished_since(connection, "delivered", since, name)]
-        own_losses = [name for name in (*failed, *expired) if not is_tenants(name)]
+        failed, tenants_failed = search.count_unsent(connection, "failed", since)
+        expired, tenants_expired = search.count_unsent(connection, "expired", since)
+        missing = [name for name in expect if not search.count_delivered(connection, since, name)]
+        own_losses = failed + expired - tenants_failed - tenants_expired
         key_lacking = pending and why_unreadable(connection, instance.intake.cipher)
         return Flushed(
             ok=not (own_losses or own_pending or key_lacking or missing),
-            delivered=sum(delivered.values()),
-            failed=sum(failed.values()),
-            expired=sum(expired.values()),
+            delivered=search.count_delivered(connection, since),
+            failed=failed,
+            expired=expired,
             pending=pending,
             missing=missing,
         )

@@ -21,9 +21,9 @@ from webhookd.operations.exchange import (
     attempt_as_logged,
     request_as_logged,
 )
-from webhookd.outbox import Connection, busy
+from webhookd.outbox import Connection, endpoints
 from webhookd.outbox.history import search
-from webhookd.outbox.history.filters import Filter
+from webhookd.outbox.history.search import Filter
 from webhookd.outbox.schema import STATES, State
 from webhookd.redaction import masked_paths
 
@@ -121,7 +121,7 @@ def skipped(instance: Instance, wanted: Filter, limit: int, *, before: int | Non
 def only_held(instance: Instance, wanted: Filter) -> Filter:
     """The search itself finds paused endpoints and disabled tenants' ones, of which there may be many."""
     entries = {each.name: each for each in endpoints_of(instance, wanted.tenant)}
-    names = entries if wanted.tenant else instance.database.read(busy.own_with_backlog)
+    names = entries if wanted.tenant else instance.database.read(endpoints.own_with_backlog)
     held = tuple(name for name in names if name not in entries or entries[name].hold)
     return replace(wanted, state="pending", held_at=held)
 
@@ -184,7 +184,7 @@ def _details(instance: Instance, connection: Connection, id: str, tenant: str | 
     if message is None:
         raise NotFoundError(f"delivery {id} has just been pruned")
     (row,), (delivery,) = rows, describe(instance, connection, rows)
-    attempts, batch_id = search.attempts_of(connection, row.seq), row.next_batch or row.batch
+    attempts, batch_id = search.attempts_of(connection, row.seq), row.batch
     members = search.batch_of(connection, row, _BATCH_REACH) if batch_id else rows
     messages = [message if each is row else search.message_of(connection, each) for each in members]
     payload, redacted, request, problem = None, [], None, None

@@ -80,7 +80,7 @@ def replay(
         seqs = [seq for seq, state in search.states_of(connection, seqs).items() if state in selection.states]
         entries = intake.endpoints(connection, [to] if to else search.endpoints_of(connection, seqs))
         ids = repairs.replay(connection, seqs, entries, moment, to=to, new_id=new_id)
-        trouble.dismiss(connection, seqs, moment.now)  # those that went as copies stay failed in the log
+        trouble.dismiss(connection, seqs)  # those that went as copies stay failed in the log
         return ids
 
     ids = [id for seqs in selection.batches() for id in database.write(partial(some, seqs))]
@@ -92,7 +92,7 @@ def cancel(instance: Instance, selection: Selection) -> Cancelled:
     database = instance.database
 
     def some(seqs: list[int], connection: Connection) -> Counter[str]:
-        count = repairs.cancel(connection, seqs, database.moment(connection).now)
+        count = repairs.cancel(connection, seqs, database.moment(connection))
         being_sent = list(search.states_of(connection, seqs).values()).count("pending")
         return Counter(cancelled=count - being_sent, being_sent=being_sent)
 
@@ -106,25 +106,20 @@ def cancel(instance: Instance, selection: Selection) -> Cancelled:
 
 def dismiss(instance: Instance, selection: Selection) -> int:
     """They stay in the log as they are, and stop counting against health."""
-    database = instance.database
-
-    def some(seqs: list[int], connection: Connection) -> int:
-        return trouble.dismiss(connection, seqs, database.moment(connection).now)
-
-    return sum(database.write(partial(some, seqs)) for seqs in selection.batches())
+    return sum(instance.database.write(partial(trouble.dismiss, seqs=seqs)) for seqs in selection.batches())
 
 
 def pause(instance: Instance, name: str, seconds: float | None = None, tenant: str | None = None) -> None:
     """For that long, or until it is resumed."""
-    find_endpoint(instance, name, tenant)
+    owner = find_endpoint(instance, name, tenant).tenant
     if seconds is not None and not 0 < seconds <= _LONGEST_PAUSE:
         raise UsageError(
             "a timed pause lasts more than 0s and at most 365d; without a time it lasts until `resume`"
         )
 
     def write(connection: Connection) -> None:
-        until = None if seconds is None else instance.database.moment(connection).now + seconds
-        repairs.pause(connection, name, until)
+        now = instance.database.moment(connection).now
+        repairs.pause(connection, name, owner, None if seconds is None else now + seconds, now)
 
     instance.database.write(write)
     instance.wake_workers()
@@ -134,7 +129,7 @@ def resume(instance: Instance, name: str, tenant: str | None = None) -> None:
     """An endpoint that left the config while paused can be resumed too, which clears the warning of that."""
     if tenant is not None or name not in instance.database.read(trouble.failing_or_paused):
         find_endpoint(instance, name, tenant)
-    instance.database.write(lambda connection: repairs.resume(connection, name), brief=False)
+    instance.database.write(lambda c: repairs.resume(c, name, instance.database.moment(c)), brief=False)
     instance.wake_workers()
 
 

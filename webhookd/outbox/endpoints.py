@@ -1,39 +1,73 @@
-"""An endpoint's running state, and the lock that goes with it."""
+"""An endpoint's running state. Its row is the lock on its part of the queue, and says when it is next due."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Final
 
 import msgspec
-from sqlalchemy import Connection, bindparam, case, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, select, union, union_all
 
 from webhookd import policy
-from webhookd.config.model import Endpoint, Order
-from webhookd.endpoints.stored import is_tenants
-from webhookd.outbox.database.dialect import among, insert_rows, update_rows
-from webhookd.outbox.queue import batches, order
-from webhookd.outbox.schema import AT_ONCE, HELD, NEW, READY, endpoints, not_tenants, queue
+from webhookd.config.model import Endpoint
+from webhookd.outbox.database.dialect import among, insert_rows, read_plain, update_rows
+from webhookd.outbox.schema import AT_ONCE, arrivals, endpoints, queue
 from webhookd.policy import Health
 
 PAUSED_BY_HAND = "paused by hand"
+NO_LANE: Final = -1  # In a lease, this stands for the deliveries that have none.
+
+# An endpoint's standing. Those that may hang get only a part of a worker's senders.
+ANSWERING, UNTRIED, FAILING = STANDINGS = range(3)
+_ANSWERING_FOR = 60.0  # seconds after a success
 
 
-class EndpointState(msgspec.Struct):
-    """One field for each column, in the table's order."""
+class Lease(msgspec.Struct, gc=False):
+    """A worker's hold on the deliveries that one claim gave it. A result counts only while this lasts."""
 
+    token: int
+    worker: int
+    until: float
+    senders: int  # how much of the endpoint's `concurrency` it may use
+    lanes: dict[int, list[int]]  # the deliveries whose results are not yet recorded
+
+
+class Version(msgspec.Struct, array_like=True):
+    """A form that a config's entry has had."""
+
+    fingerprint: str
+    modified_at: float  # its file's time, which a copy on another machine keeps; 0 with no file
+    since: float  # when it was written, by the outbox's clock
+
+
+class EndpointState(msgspec.Struct, omit_defaults=True):
     name: str
-    fingerprint: str | None = None  # of the entry, when a worker last saw it
+    tenant: str | None = None
+    due_at: float | None = None  # None while it has nothing to claim until somebody acts
+    backlog: int = 0  # bytes, without the arrivals that no worker has seen yet
+    stopped: bool = False  # It collects no new deliveries, as its backlog takes too much of the outbox.
+    leases: list[Lease] = []
+    cancelled: dict[int, str] = {}  # why, for each delivery that was cancelled while a worker had it
+
+    fingerprint: str | None = None  # of the entry that is in force; None for a tenant's that was deleted
+    versions: list[Version] = []  # the one in force is the last
+    followers: list[int] = []  # the workers that have the entry in force
     ordering: str | None = None  # the `order` and the size of batch that its rows in the queue follow
+    reorder_after: int | None = None  # how far they have been moved to a new `ordering`, until all are
+
     paused: str | None = None
+    paused_until: float | None = None  # when a pause by hand ends by itself
+    held_since: float | None = None  # since when nothing can be sent until a person acts
     gateway: bool = False
     rest_until: float = 0.0  # Retry-After
     next_start: float = 0.0  # rate_limit
+    pace: float | None = None  # seconds that its recent requests took
     last_success_at: float | None = None
     last_error: str | None = None
     health: Health = Health()
-    paused_until: float | None = None  # when a pause by hand ends by itself
-    held_since: float | None = None  # since when nothing can be sent until a person acts
     failing_awake: float | None = None  # since when a tenant's endpoint has had nothing but failures
+    # Failures before this time were the endpoint's fault, and do not count toward `order_timeout`.
+    excused_at: float = 0.0
+    afresh_awake: float = 0.0  # Nor does time before this count toward `give_up_after`.
+    wants_probe: bool = False  # Some delivery keeps failing, and has none behind it to try in its place.
 
     @property
     def opens_at(self) -> float:
@@ -42,171 +76,194 @@ class EndpointState(msgspec.Struct):
 
     @property
     def deleted(self) -> bool:
-        """Whether it is a tenant's endpoint that is gone, whose row was made again only to be locked."""
-        return self.fingerprint is None and is_tenants(self.name)
+        return self.tenant is not None and self.fingerprint is None
+
+    def standing(self, now: float) -> int:
+        if self.health.failures:
+            return FAILING
+        return ANSWERING if now - (self.last_success_at or 0) < _ANSWERING_FOR else UNTRIED
 
     def outdates(self, endpoint: Endpoint) -> bool:
-        """Whether a tenant's endpoint has been changed or deleted since that copy of it was read."""
-        return endpoint.tenant is not None and endpoint.fingerprint != self.fingerprint
+        """Whether another form of the entry is in force, or a tenant has changed or deleted the endpoint."""
+        return endpoint.fingerprint != self.fingerprint
 
     def opens_at_for(self, endpoint: Endpoint, now: float) -> float:
-        """The same, with the entry's quiet hours."""
+        """The same as `opens_at`, with the entry's quiet hours."""
         return max(self.opens_at, policy.quiet_until(endpoint, now) or 0)
 
     def claimable_at(self, first_due: float) -> float:
         """A probe does not wait for any delivery's own backoff."""
         return self.opens_at if self.health.down else max(self.opens_at, first_due)
 
-    def next_claim(self, endpoint: Endpoint, first_due: float, now: float) -> float | None:
-        """When a claim could find work, if the first row is due at that time. None while all are held."""
-        if endpoint.hold or self.paused:
-            return None
-        due = first_due if endpoint.batch else self.claimable_at(first_due)  # No probe cuts a batch short.
-        return max(due, self.opens_at_for(endpoint, now))
+    def look_again(self, at: float = AT_ONCE) -> None:
+        """Have a worker see by then whether there is anything to claim."""
+        self.due_at = at if self.due_at is None else min(self.due_at, at)
+
+    def leased(self, after: float = -1.0) -> set[int]:
+        """The deliveries that workers have, under leases that last past that time."""
+        lanes = (lease.lanes.values() for lease in self.leases if lease.until > after)
+        return {seq for each in lanes for seqs in each for seq in seqs}
+
+    def leased_lanes(self) -> set[int]:
+        return {lane for lease in self.leases for lane in lease.lanes}
+
+    def release(self, seqs: Collection[int]) -> None:
+        """Take deliveries out of their leases. `seqs` should be a set."""
+        for lease in self.leases:
+            left = ((lane, [seq for seq in own if seq not in seqs]) for lane, own in lease.lanes.items())
+            lease.lanes = {lane: own for lane, own in left if own}
+        self.leases = [lease for lease in self.leases if lease.lanes]
 
 
-_encode = msgspec.json.Encoder().encode
-_decode_health = msgspec.json.Decoder(Health).decode
-_COLUMNS = " ".join(EndpointState.__struct_fields__)
-_ALL = select(endpoints)
-_NAMED = _ALL.where(among(endpoints.c.name, "names"))
-_LOCK = _ALL.where(endpoints.c.name == bindparam("endpoint")).with_for_update()
-_LOCK_FREE = _NAMED.with_for_update(skip_locked=True)
-_OWN_NAMES = select(endpoints.c.name).where(not_tenants(endpoints.c.name))
-_GATEWAYS = _OWN_NAMES.where(endpoints.c.gateway)
-_PAUSE_ENDED = select(endpoints.c.name).where(endpoints.c.paused_until <= bindparam("now"))
+States = dict[str, EndpointState]
+
+_e = endpoints.c
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(EndpointState).decode
+_COLUMNS = " ".join(_e.keys())
+_NAMED = select(_e.state).where(among(_e.name, "names"))
+_LOCK = _NAMED.order_by(_e.name).with_for_update()
+_OWN = select(_e.state).where(_e.tenant.is_(None))
+may_serve = ~among(_e.name, "passed_over") & (_e.tenant.is_(None) | ~among(_e.tenant, "busy_tenants"))
+_NAMED_AND_DUE = union_all(
+    select(_NAMED.with_for_update(skip_locked=True).subquery()),
+    *(
+        select(
+            select(_e.state)
+            .where(_e.standing == standing, _e.due_at <= bindparam("now"), may_serve)
+            .order_by(_e.due_at)
+            .limit(bindparam(f"most{standing}"))
+            .with_for_update(skip_locked=True)
+            .subquery()
+        )
+        for standing in STANDINGS
+    ),
+)
+_OWN_WITH_BACKLOG = union(
+    *(
+        select(names.c.name).where(exists().where(queue.c.endpoint == names.c.name))
+        for names in (
+            select(_e.name).where(_e.tenant.is_(None)).subquery(),
+            select(arrivals.c.endpoint.label("name"))
+            .where(arrivals.c.tenant.is_(None))
+            .distinct()
+            .subquery(),
+        )
+    )
+)
 
 
-def lock(connection: Connection, name: str) -> EndpointState:
-    """Take the endpoint's lock until the transaction ends. Whoever moves its queue rows must hold it."""
-    row = connection.execute(_LOCK, {"endpoint": name}).first()
-    if row is None:
-        _create(connection, [name])
-        row = connection.execute(_LOCK, {"endpoint": name}).one()
-    return state_of(row)
-
-
-def lock_if_known(connection: Connection, name: str) -> bool:
-    return connection.execute(_LOCK, {"endpoint": name}).first() is not None
-
-
-def lock_free(connection: Connection, names: Collection[str]) -> dict[str, EndpointState]:
-    """Lock those of these endpoints that nobody else has locked."""
-    locked = {row[0]: state_of(row) for row in connection.execute(_LOCK_FREE, {"names": names}).all()}
-    if skipped := set(names) - locked.keys():
-        _create(connection, skipped - set(connection.scalars(_NAMED, {"names": skipped})))
+def lock(connection: Connection, owners: Mapping[str, str | None]) -> States:
+    """Lock endpoints until the transaction ends, always in one order. `owners` has the tenant of each."""
+    locked = _states(connection.scalars(_LOCK, {"names": owners}))
+    if missing := owners.keys() - locked.keys():
+        create(connection, {name: owners[name] for name in missing})
+        locked |= _states(connection.scalars(_LOCK, {"names": missing}))
     return locked
 
 
-def save(connection: Connection, *states: EndpointState) -> None:
-    update_rows(connection, endpoints, _COLUMNS, [_row(state) for state in states])
+def lock_known(connection: Connection, names: Collection[str]) -> States:
+    return _states(connection.scalars(_LOCK, {"names": names}))
 
 
-def forget(connection: Connection, names: Collection[str]) -> None:
-    connection.execute(delete(endpoints).where(among(endpoints.c.name, "names")), {"names": names})
+def lock_free(connection: Connection, names: Collection[str]) -> States:
+    """Lock those of these endpoints that nobody else has locked."""
+    return _states(connection.scalars(_NAMED.with_for_update(skip_locked=True), {"names": names}))
 
 
-def forget_deleted(connection: Connection, locked: Iterable[EndpointState]) -> None:
-    if names := [state.name for state in locked if state.deleted]:
-        forget(connection, names)
+def lock_due(
+    connection: Connection,
+    names: Collection[str],
+    most: Sequence[int],
+    now: float,
+    passed_over: Collection[str] = (),
+    busy_tenants: Collection[str] = (),
+) -> States:
+    """Lock the named endpoints, and so many of each standing that have been due longest. It never waits."""
+    values = {"names": names, "now": now, "passed_over": passed_over, "busy_tenants": busy_tenants}
+    values |= {f"most{standing}": count for standing, count in enumerate(most)}
+    return _states(row[0] for row in read_plain(connection, _NAMED_AND_DUE, values))
 
 
-def states(connection: Connection, names: Collection[str] | None = None) -> dict[str, EndpointState]:
-    rows = connection.execute(_ALL) if names is None else connection.execute(_NAMED, {"names": names})
-    return {row[0]: state_of(row) for row in rows.all()}
-
-
-def gateways(connection: Connection) -> frozenset[str]:
-    return frozenset(connection.scalars(_GATEWAYS).all())
-
-
-def whose_pause_ended(connection: Connection, now: float) -> Sequence[str]:
-    return connection.scalars(_PAUSE_ENDED, {"now": now}).all()
-
-
-def adopt(connection: Connection, entries: Collection[Endpoint]) -> None:
-    """Follow entries that are new or have changed: what went wrong under the old ones is forgiven."""
-    known = states(connection, [entry.name for entry in entries])
-    changed = {
-        e.name: e for e in entries if e.name not in known or known[e.name].fingerprint != e.fingerprint
-    }
-    _create(connection, changed.keys() - known.keys())
-    rows = connection.execute(_NAMED.order_by(endpoints.c.name).with_for_update(), {"names": changed}).all()
-    locked = [state for state in map(state_of, rows) if state.fingerprint != changed[state.name].fingerprint]
-    reordered: dict[Order, list[str]] = defaultdict(list)
-    for state in locked:
-        entry = changed[state.name]
-        ordering = f"{entry.order}, batches of {entry.batch.max}" if entry.batch else entry.order
-        if state.ordering != ordering:
-            reordered[entry.order].append(state.name)
-        if state.fingerprint is not None:
-            state.gateway, state.failing_awake = False, None
-            state.next_start = state.rest_until = 0.0
-            if state.paused != PAUSED_BY_HAND:
-                state.paused = None
-            if not (state.paused or entry.hold):
-                state.held_since = None
-            start_afresh(connection, state)
-        state.fingerprint, state.ordering = entry.fingerprint, ordering
-    batches.look_again(connection, [state.name for state in locked])
-    for kind, names in reordered.items():
-        order.rebuild(connection, names, kind)
-    save(connection, *locked)
-
-
-def start_afresh(connection: Connection, state: EndpointState) -> None:
-    """Close the breaker and make the backlog due. Time spent held must not count toward giving up."""
-    state.health = Health(untried=state.health.untried or state.health.failures > 0)
-    if state.last_error:
-        retry_now(connection, state.name, after=0)
-        forget_blame(connection, state.name, failing_awake=None)
-
-
-def retry_now(connection: Connection, name: str, after: float) -> None:
-    """Make due, oldest first, the retries that were set for a time from `after` on."""
-    due_at = case((queue.c.phase == READY, AT_ONCE), else_=queue.c.due_at)
-    waiting = (queue.c.endpoint == name) & (queue.c.retry_at >= after)
-    connection.execute(update(queue).where(waiting).values(due_at=due_at, retry_at=None))
-
-
-def forget_blame(connection: Connection, name: str, **also: None) -> None:
-    """The failures so far were the endpoint's fault, so `order_timeout` starts again for each delivery."""
-    failing = (queue.c.endpoint == name) & (queue.c.due_at > 0) & (queue.c.tries > 0)
-    connection.execute(update(queue).where(failing).values(blocking_since=None, **also))
-
-
-def release_held(connection: Connection) -> None:
-    """Let deliveries that lacked their key try again."""
-    held = queue.c.timer.is_not(None) & (queue.c.phase == HELD)
-    connection.execute(update(queue).where(held).values(phase=NEW, due_at=0))
-
-
-def follow_clock_back(connection: Connection, step: float, now: float) -> None:
-    """The clock has stepped back by `step` seconds, which would make every wait that much longer."""
-    earlier = queue.c.retry_at - step
-    due_at = case((queue.c.phase == READY, earlier), else_=queue.c.due_at)
-    waiting = endpoints.c.last_error.is_not(None) | (endpoints.c.next_start > now)
-    found = map(state_of, connection.execute(_ALL.where(waiting | (endpoints.c.rest_until > now))).all())
-    for name in sorted(state.name for state in found if state.opens_at > now):
-        state = lock(connection, name)
-        state.rest_until, state.next_start = state.rest_until - step, state.next_start - step
-        state.health = msgspec.structs.replace(state.health, probe_at=state.health.probe_at - step)
-        save(connection, state)
-    batches.look_again(connection, connection.scalars(_OWN_NAMES).all())
-    set_before = queue.c.retry_at.is_not(None) & (queue.c.failed_at > now)
-    connection.execute(update(queue).where(set_before).values(retry_at=earlier, due_at=due_at))
-
-
-def _create(connection: Connection, names: Iterable[str]) -> None:
-    rows = [_row(EndpointState(name)) for name in sorted(names)]
+def create(connection: Connection, owners: Mapping[str, str | None]) -> None:
+    """Give a row to those that have none. It would wait for whoever is changing one that exists."""
+    missing = owners.keys() - states(connection, owners).keys()
+    rows = [_row(EndpointState(name, owners[name]), 0.0) for name in sorted(missing)]
     insert_rows(connection, endpoints, _COLUMNS, rows, then="ON CONFLICT DO NOTHING")
 
 
-def state_of(row: Any) -> EndpointState:
-    state = EndpointState(*row[: len(endpoints.c)])
-    state.health = _decode_health(row.health)
-    return state
+def save(connection: Connection, locked: Iterable[EndpointState], now: float) -> None:
+    """The row of an endpoint that a tenant has deleted goes once its backlog has."""
+    locked = list(locked)
+    update_rows(connection, endpoints, _COLUMNS, [_row(state, now) for state in locked])
+    if deleted := [state.name for state in locked if state.deleted]:
+        empty = ~exists().where(queue.c.endpoint == _e.name)
+        connection.execute(delete(endpoints).where(among(_e.name, "names"), empty), {"names": deleted})
 
 
-def _row(state: EndpointState) -> tuple[Any, ...]:
-    return msgspec.structs.astuple(msgspec.structs.replace(state, health=_encode(state.health).decode()))
+def states(connection: Connection, names: Collection[str]) -> States:
+    return _states(connection.scalars(_NAMED, {"names": names})) if names else {}
+
+
+def own(connection: Connection) -> States:
+    """Of every endpoint that the operator has had in a config."""
+    return _states(connection.scalars(_OWN))
+
+
+def own_with_backlog(connection: Connection) -> list[str]:
+    """The operator's endpoints that have pending deliveries, whether or not they are still in the config."""
+    return sorted(connection.scalars(_OWN_WITH_BACKLOG))
+
+
+def tenants_with_backlog(connection: Connection, after: str, most: int) -> list[EndpointState]:
+    """A part at a time, in the order of their ids. Arrivals that no worker has seen do not count."""
+    theirs = _e.tenant.is_not(None) & (_e.backlog > 0) & (_e.name > after)
+    found = connection.scalars(select(_e.state).where(theirs).order_by(_e.name).limit(most))
+    return list(_states(found).values())
+
+
+def gateways(connection: Connection) -> frozenset[str]:
+    return frozenset(connection.scalars(select(_e.name).where(_e.tenant.is_(None), _e.gateway)).all())
+
+
+def whose_pause_ended(connection: Connection, now: float) -> Sequence[str]:
+    return connection.scalars(select(_e.name).where(_e.paused.is_not(None), _e.paused_until <= now)).all()
+
+
+def end_leases(connection: Connection, workers: Collection[int], now: float) -> None:
+    """These workers are known to have ended, so nobody need wait for their leases to run out."""
+    leased = _states(connection.scalars(select(_e.state).where(_e.due_at.is_not(None), _e.leased)))
+    theirs = [name for name, state in leased.items() if any(each.worker in workers for each in state.leases)]
+    locked = lock_known(connection, theirs).values()
+    for state in locked:
+        for lease in state.leases:
+            if lease.worker in workers:
+                lease.until = 0
+        state.look_again()
+    save(connection, locked, now)
+
+
+def follow_clock_back(connection: Connection, step: float, now: float) -> list[str]:
+    """The clock has stepped back by `step` seconds, which would make every wait that much longer.
+
+    Returns the endpoints that may have deliveries in backoff, and leaves them locked.
+    """
+    waiting = select(_e.name).where((_e.due_at > now) | _e.tenant.is_(None) | (_e.standing != UNTRIED))
+    locked = lock_known(connection, connection.scalars(waiting).all()).values()
+    for state in locked:
+        if state.opens_at > now:
+            state.rest_until, state.next_start = state.rest_until - step, state.next_start - step
+            state.health = msgspec.structs.replace(state.health, probe_at=state.health.probe_at - step)
+        state.excused_at = min(state.excused_at, now)
+        if state.due_at is not None:
+            state.look_again()
+    save(connection, locked, now)
+    return [state.name for state in locked if state.last_error and state.backlog]
+
+
+def _states(texts: Iterable[str]) -> States:
+    return {state.name: state for state in map(_decode, texts)}
+
+
+def _row(s: EndpointState, now: float) -> tuple[Any, ...]:
+    copies = s.tenant, s.standing(now), s.due_at, s.backlog, bool(s.leases), s.gateway, s.stopped
+    return s.name, _encode(s).decode(), *copies, s.paused, s.paused_until

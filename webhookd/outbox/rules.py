@@ -13,7 +13,6 @@ from sqlalchemy import (
     Text,
     bindparam,
     delete,
-    func,
     select,
     union_all,
     update,
@@ -55,7 +54,6 @@ _SURPLUS = (
     .offset(bindparam("kept"))
 )
 _FORGET = delete(states).where(among(states.c.key, "keys"))
-_NEXT_DEADLINE = select(func.min(states.c.deadline))
 _PUT_OFF = update(states).where(_due).values(deadline=bindparam("later"))
 
 
@@ -93,11 +91,6 @@ def save(connection: Connection, rows: Collection[Row]) -> None:
 def forget(connection: Connection, keys: Collection[str]) -> None:
     if keys:
         connection.execute(_FORGET, {"keys": keys})
-
-
-def next_deadline(connection: Connection) -> float | None:
-    deadline: float | None = connection.scalar(_NEXT_DEADLINE)
-    return deadline
 
 
 def put_off(connection: Connection, until: float, later: float) -> None:

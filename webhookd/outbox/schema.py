@@ -1,4 +1,8 @@
-"""The tables. Times are seconds since the epoch, because SQLite drops time zones."""
+"""The tables. Times are seconds since the epoch, because SQLite drops time zones.
+
+A delivery's row is written once. It is pending while it has a row in the queue. If it ends unsent it gets
+a row in `unsent`, and otherwise one of its attempts has `delivered_at`.
+"""
 
 from typing import Any, Final, Literal
 
@@ -6,7 +10,6 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    ColumnElement,
     Double,
     Index,
     Integer,
@@ -17,37 +20,30 @@ from sqlalchemy import (
     text,
 )
 
-from webhookd.endpoints.stored import TENANT_IDS
-
 State = Literal["pending", "delivered", "failed", "expired", "cancelled"]
 STATES: Final[tuple[State, ...]] = ("pending", "delivered", "failed", "expired", "cancelled")
 
 # A queue row's phase. A lane is a line of deliveries that go one at a time, oldest first.
-NEW: Final = 0  # has a lane, but no worker has yet looked at what is ahead of it
+# Claiming a delivery does not change its row, since leases are kept with the endpoint.
 READY: Final = 1  # may go at `due_at`
-BLOCKED: Final = 2  # behind another row of its lane
-LEASED: Final = 3  # claimed by a worker until `due_at`
-TIMED: Final = 4  # an alert that waits until `timer` for a person to answer
-HELD: Final = 5  # cannot be read with the config's keys; `timer` is when the hold began
+BLOCKED: Final = 2  # waits for its turn in its lane
+TIMED: Final = 4  # an alert that waits for a person to answer
+HELD: Final = 5  # no worker has the key that it was encrypted with
 
-# The `due_at` of a delivery that waits for nothing. It is no reading of the clock, which may step back.
+# The `due_at` of what waits for nothing. It is no reading of the clock, which may step back.
 AT_ONCE: Final = 1.0
-
-# Deliveries that count against health: they ended unsent, and nobody has replayed or dismissed them.
-UNSENT: Final = "state IN ('failed', 'expired') AND (dismissed_at IS NULL OR dismissed_at < finished_at)"
 
 metadata = MetaData()
 
 _Serial = BigInteger().with_variant(Integer, "sqlite")  # only INTEGER is SQLite's rowid
 
 
-def not_tenants(name: ColumnElement[str]) -> ColumnElement[bool]:
-    """Leaves out tenants' endpoints, in a way that an index on the name can serve."""
-    return (name <= TENANT_IDS[0]) | (name >= TENANT_IDS[1])
-
-
 def _required(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, nullable=False)
+
+
+def _of_delivery() -> Column[Any]:
+    return Column("seq", _Serial, primary_key=True, autoincrement=False)
 
 
 def _partial(name: str, *columns: str, having: str) -> Index:
@@ -63,6 +59,8 @@ instance = Table(
     _required("awake", Double),  # seconds for which any worker had run, as of `beat_at`
     _required("beat_at", Double),
     _required("flushed_at", Double),
+    Column("skips_trimmed", BigInteger),  # the number of the newest skip when a worker last trimmed them
+    Column("oldest_schema", Text),  # A release that does not know this revision must not use the outbox.
 )
 
 events = Table(
@@ -90,72 +88,16 @@ deliveries = Table(
     _required("event", Text),
     _required("session_id", Text),
     _required("created_at", Double),
-    _required("state", Text),
-    _required("attempts", Integer),
-    Column("last_status", Integer),
-    Column("detail", Text),
-    Column("finished_at", Double),
-    Column("batch", Text),  # the id of the batch that its last attempt went in
-    Column("dismissed_at", Double),
     Column("tenant", Text),
     Index("webhookd_deliveries_id", "id", unique=True),
     Index("webhookd_deliveries_event_seq", "event_seq"),
-    Index("webhookd_deliveries_endpoint", "endpoint", "state", "seq"),
-    Index("webhookd_deliveries_state", "state", "seq"),
-    Index("webhookd_deliveries_event", "event", "endpoint", "state", "seq"),
+    Index("webhookd_deliveries_endpoint", "endpoint", "seq"),
     Index("webhookd_deliveries_session", "session_id", "seq"),
     Index("webhookd_deliveries_created", "created_at"),
-    # The last two columns let a tenant search its log without every row being read.
-    _partial("webhookd_deliveries_tenant", "tenant", "state", "seq", "event", "session_id", having="tenant"),
-    _partial("webhookd_deliveries_tenant_event", "state", "event", "seq", having="tenant"),
-    _partial("webhookd_deliveries_finished", "state", "finished_at", "endpoint", having="finished_at"),
-    Index(
-        "webhookd_deliveries_unsent",
-        "endpoint",
-        "finished_at",
-        sqlite_where=text(UNSENT),
-        postgresql_where=text(UNSENT),
-    ),
+    # The columns after `seq` let a search narrow itself further without every row being read.
+    Index("webhookd_deliveries_event", "event", "seq", "endpoint"),
+    _partial("webhookd_deliveries_tenant", "tenant", "seq", "event", "session_id", having="tenant"),
     sqlite_autoincrement=True,
-)
-
-# One row for each pending delivery, and the only table that workers poll.
-queue = Table(
-    "webhookd_queue",
-    metadata,
-    Column("seq", _Serial, primary_key=True, autoincrement=False),
-    _required("endpoint", Text),
-    _required("phase", Integer),
-    Column("due_at", Double),  # null in the phases that a claim must never have to step over
-    Column("lane", BigInteger),
-    Column("session", BigInteger),  # what `lane` is made from: 0 for no session, null for never ordered
-    _required("size", Integer),
-    _required("queued_at", Double),
-    _required("queued_awake", Double),
-    Column("token", BigInteger),
-    Column("worker", BigInteger),
-    Column("timer", Double),
-    Column("prompt", Text),  # joins an alert to the event that resolves it
-    Column("outcome", Text),
-    Column("doomed", Text, key="cancel_reason"),  # why it was cancelled while a worker had it
-    Column("directed", Boolean),  # a person sent it here, which beats `events`, `matcher` and expiry
-    Column("uncertain", Boolean),  # the receiver may have it already
-    Column("tries", Integer),
-    Column("failed_at", Double),
-    Column("failing_awake", Double),
-    Column("blocking_since", Double),
-    Column("retry_at", Double),  # a copy of `due_at`, until the row has its old place in line again
-    Column("senders", Integer),  # how much of the endpoint's `concurrency` its lease may use
-    Column("lost", Integer),  # how many workers in a row were lost while they had it
-    Column("probe", Boolean),  # it is being tried ahead of a delivery that keeps failing
-    Column("batch", Text),
-    _partial("webhookd_queue_due", "endpoint", "due_at", "seq", having="due_at"),
-    _partial("webhookd_queue_lane", "endpoint", "lane", "phase", "seq", having="lane"),
-    _partial("webhookd_queue_token", "endpoint", "token", having="token"),
-    _partial("webhookd_queue_retry", "endpoint", "retry_at", having="retry_at"),
-    _partial("webhookd_queue_timer", "phase", "timer", having="timer"),
-    _partial("webhookd_queue_batch", "batch", having="batch"),
-    _partial("webhookd_queue_prompt", "prompt", having="prompt"),
 )
 
 attempts = Table(
@@ -169,7 +111,91 @@ attempts = Table(
     Column("status", Integer),
     Column("detail", Text),
     Column("response", LargeBinary),
+    Column("batch", Text),  # the id of the batch that it went in
+    Column("url", LargeBinary),  # a tenant's, encrypted; the operator's URLs stay out of the outbox
+    Column("delivered_at", Double),  # A replay takes this off again.
+    _partial("webhookd_attempts_delivered", "delivered_at", having="delivered_at"),
     sqlite_with_rowid=False,
+)
+
+unsent = Table(
+    "webhookd_unsent",
+    metadata,
+    _of_delivery(),
+    _required("endpoint", Text),
+    Column("tenant", Text),
+    _required("state", Text),  # failed, expired or cancelled
+    Column("detail", Text),
+    _required("finished_at", Double),
+    Column("counts", Boolean),  # against health, until a person replays or dismisses it
+    Column("overflow", Boolean),  # It was never queued, because its endpoint had stopped collecting.
+    Index("webhookd_unsent_state", "state", "seq"),
+    Index("webhookd_unsent_endpoint", "endpoint", "state", "seq"),
+    Index("webhookd_unsent_finished", "state", "finished_at"),
+    _partial("webhookd_unsent_tenant", "tenant", "state", "seq", having="tenant"),
+    _partial("webhookd_unsent_counts", "endpoint", "state", "finished_at", having="counts"),
+    _partial("webhookd_unsent_overflow", "seq", having="overflow"),
+)
+
+# One row for each pending delivery. If its first attempt succeeds, most often the row is never updated.
+queue = Table(
+    "webhookd_queue",
+    metadata,
+    _of_delivery(),
+    _required("endpoint", Text),
+    _required("phase", Integer),
+    Column("due_at", Double),  # only while it is ready, so that a claim never has to step over the others
+    Column("lane", BigInteger),
+    Column("session", BigInteger),  # what `lane` is made from: 0 for no session, null for never ordered
+    _required("size", Integer),
+    _required("queued_at", Double),
+    _required("queued_awake", Double),
+    Column("directed", Boolean),  # a person sent it here, which beats `events`, `matcher` and expiry
+    Column("batch", Text),
+    Column("retry_at", Double),  # the end of its backoff, which `due_at` loses while it is blocked
+    Column("past", Text),  # what its earlier attempts left, as JSON: `leases.Past`
+    Index("webhookd_queue_endpoint", "endpoint", "seq"),
+    _partial("webhookd_queue_due", "endpoint", "due_at", "seq", having="due_at"),
+    _partial("webhookd_queue_lane", "endpoint", "lane", "phase", "seq", having="lane"),
+    _partial("webhookd_queue_batch", "batch", having="batch"),
+)
+
+# Accepting takes no endpoint's lock. It leaves a note here, which a worker folds into the endpoint's row.
+arrivals = Table(
+    "webhookd_arrivals",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    _required("endpoint", Text),
+    Column("tenant", Text),
+    Column("lane", BigInteger),
+    _required("backlog", BigInteger),  # the bytes that it adds to the endpoint's
+    _required("uncharged", BigInteger),  # the bytes that a caller's transaction left out of `usage`
+)
+
+# The pending deliveries that tell of a prompt.
+alerts = Table(
+    "webhookd_alerts",
+    metadata,
+    _of_delivery(),
+    _required("endpoint", Text),
+    Column("prompt", Text),  # joins it to the event that resolves it
+    Column("timer", Double),  # until when it waits for an answer
+    Column("outcome", Text),
+    Index("webhookd_alerts_prompt", "prompt"),
+    _partial("webhookd_alerts_timer", "timer", having="timer"),
+)
+
+# The pending deliveries that are held for want of their encryption key.
+holds = Table(
+    "webhookd_holds",
+    metadata,
+    _of_delivery(),
+    _required("endpoint", Text),
+    _required("key_id", Text),
+    _required("held_at", Double),
+    _required("reason", Text),
+    Index("webhookd_holds_key", "key_id", "endpoint", "seq"),
+    Index("webhookd_holds_endpoint", "endpoint", "held_at"),
 )
 
 # An endpoint's running state. Its row is also the lock on its part of the queue.
@@ -177,20 +203,19 @@ endpoints = Table(
     "webhookd_endpoints",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("fingerprint", Text),
-    Column("ordering", Text),
-    Column("paused", Text),
+    _required("state", Text),  # `EndpointState` as JSON. The other columns copy what queries need of it.
+    Column("tenant", Text),
+    _required("standing", Integer),
+    Column("due_at", Double),  # when it next has something to claim; workers poll this
+    _required("backlog", BigInteger),
+    _required("leased", Boolean),
     _required("gateway", Boolean),
-    _required("rest_until", Double),
-    _required("next_start", Double),
-    Column("last_success_at", Double),
-    Column("last_error", Text),
-    _required("health", Text),
+    _required("stopped", Boolean),
+    Column("paused", Text),
     Column("paused_until", Double),
-    Column("held_since", Double),
-    Column("failing_awake", Double),
-    _partial("webhookd_endpoints_paused", "paused_until", having="paused_until"),
-    _partial("webhookd_endpoints_held", "name", having="paused"),
+    Index("webhookd_endpoints_tenant", "tenant", "name"),
+    _partial("webhookd_endpoints_due", "standing", "due_at", having="due_at"),
+    _partial("webhookd_endpoints_paused", "paused_until", having="paused"),
 )
 
 tenant_endpoints = Table(
@@ -215,6 +240,7 @@ workers = Table(
     _required("pid", Integer),
     _required("started_at", Double),
     _required("seen_at", Double),
+    Column("key_ids", Text),  # of the encryption keys that it has, with spaces between
 )
 
 # Small facts that outlive their events: idempotency keys, woken sessions, how prompts ended.
@@ -265,4 +291,18 @@ usage = Table(
     metadata,
     Column("seq", _Serial, primary_key=True),
     _required("bytes", BigInteger),
+)
+
+# What agents have spent, in totals that outlive the log.
+spend = Table(
+    "webhookd_spend",
+    metadata,
+    Column("day", Integer, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("job", Text, primary_key=True),
+    _required("cost_usd", Double),
+    _required("input_tokens", BigInteger),
+    _required("output_tokens", BigInteger),
+    sqlite_with_rowid=False,
 )

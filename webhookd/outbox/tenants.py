@@ -8,10 +8,11 @@ import msgspec
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from webhookd.endpoints.stored import StoredEndpoint
-from webhookd.outbox import endpoints
+from webhookd.outbox import endpoints, entries
 from webhookd.outbox.database.dialect import among, insert_rows
 from webhookd.outbox.database.locks import wait_for_tenant
 from webhookd.outbox.schema import tenant_endpoints
+from webhookd.policy import Moment
 
 _t = tenant_endpoints.c
 _COLUMNS = " ".join(StoredEndpoint.__struct_fields__)
@@ -24,7 +25,7 @@ _RESEAL = (
     .where(_t.id == bindparam("key"), _t.sealed == bindparam("old"))
     .values(sealed=bindparam("new"))
 )
-_decode_events = msgspec.json.Decoder(tuple[str, ...]).decode
+decode_events = msgspec.json.Decoder(tuple[str, ...]).decode
 
 
 def by_id(connection: Connection, ids: Collection[str]) -> dict[str, StoredEndpoint]:
@@ -55,13 +56,16 @@ def lock_tenant(connection: Connection, tenant: str) -> None:
 
 def lock(connection: Connection, id: str) -> StoredEndpoint | None:
     """Take the endpoint's lock, and read it as it then is."""
-    return by_id(connection, [id]).get(id) if endpoints.lock_if_known(connection, id) else None
+    return by_id(connection, [id]).get(id) if endpoints.lock_known(connection, [id]) else None
 
 
-def save(connection: Connection, *changed: StoredEndpoint) -> None:
+def save(connection: Connection, moment: Moment, *changed: StoredEndpoint) -> None:
     """Store new or changed endpoints. Their failures are forgiven, and workers stop using the old ones."""
     saved = [msgspec.structs.replace(each, fingerprint=secrets.token_hex(8)) for each in changed]
-    endpoints.adopt(connection, [each.for_queueing() for each in saved])
+    locked = endpoints.lock(connection, {each.id: each.tenant for each in saved})
+    for each in saved:
+        entries.put_in_force(connection, locked[each.id], each.for_queueing(), moment)
+    endpoints.save(connection, locked.values(), moment.now)
     insert_rows(connection, tenant_endpoints, _COLUMNS, [_row(each) for each in saved], then=_REPLACE)
 
 
@@ -72,17 +76,24 @@ def reseal(connection: Connection, sealed: Sequence[tuple[StoredEndpoint, bytes]
         connection.execute(_RESEAL, rows)
 
 
-def remove(connection: Connection, id: str) -> None:
+def disable(connection: Connection, state: endpoints.EndpointState, reason: str) -> None:
+    """The caller holds the endpoint's lock, and saves its `state`."""
+    state.fingerprint, state.failing_awake = secrets.token_hex(8), None
+    theirs = update(tenant_endpoints).where(_t.id == state.name)
+    connection.execute(theirs.values(disabled=reason, fingerprint=state.fingerprint))
+
+
+def remove(connection: Connection, id: str, now: float) -> None:
     """Whatever is still in its queue, or joins it late, is cancelled by a worker's next sweep."""
-    endpoints.forget(connection, [id])
+    for state in endpoints.lock_known(connection, [id]).values():
+        state.fingerprint = None
+        endpoints.save(connection, [state], now)
     connection.execute(delete(tenant_endpoints).where(_t.id == id))
 
 
 def _stored(row: Any) -> StoredEndpoint:
     id, tenant, created_at, events, sealed, disabled, fingerprint = row
-    return StoredEndpoint(
-        id, tenant, created_at, _decode_events(events), bytes(sealed), disabled, fingerprint
-    )
+    return StoredEndpoint(id, tenant, created_at, decode_events(events), bytes(sealed), disabled, fingerprint)
 
 
 def _row(each: StoredEndpoint) -> tuple[Any, ...]:

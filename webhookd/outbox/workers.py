@@ -1,19 +1,23 @@
 """Who is working, and for how long anyone has been."""
 
+from collections.abc import Collection, Sequence
+from typing import Any
+
 import msgspec
-from sqlalchemy import Connection, case, delete, literal_column, select, update
+from sqlalchemy import Connection, Select, case, delete, literal_column, null, select, update
 
 from webhookd.clock import Clock
 from webhookd.outbox.database.dialect import insert_rows, is_sqlite
-from webhookd.outbox.schema import instance, queue, workers
+from webhookd.outbox.schema import instance, workers
 from webhookd.policy import Moment
 
 HEARTBEAT = 5.0
 SILENCE = 3 * HEARTBEAT  # after this long without a beat, a worker is taken to be dead or asleep
 
 _AWAKE = select(instance.c.awake, instance.c.beat_at)
+_TIME = _AWAKE.add_columns(null())
 # Workers on different machines must agree on when a lease ends.
-_AWAKE_AND_TIME = _AWAKE.add_columns(literal_column("date_part('epoch', clock_timestamp())"))
+_SERVERS_TIME = _AWAKE.add_columns(literal_column("date_part('epoch', clock_timestamp())"))
 
 
 class WorkerInfo(msgspec.Struct, frozen=True):
@@ -22,15 +26,21 @@ class WorkerInfo(msgspec.Struct, frozen=True):
     pid: int
     started_at: float
     seen_at: float
+    key_ids: str | None = None  # of its encryption keys, with spaces between
 
 
 def moment(connection: Connection, clock: Clock) -> Moment:
-    if is_sqlite(connection):
-        awake, beat_at = connection.execute(_AWAKE).one()
-        now = clock.now()
-    else:
-        awake, beat_at, now = connection.execute(_AWAKE_AND_TIME).one()
-        now += clock.ahead
+    return moment_from(connection.execute(reading_time(connection)).one(), clock)
+
+
+def reading_time(connection: Connection) -> "Select[*tuple[Any, ...]]":
+    """A query for `moment_from`. A caller may add columns to it, which saves a statement."""
+    return _TIME if is_sqlite(connection) else _SERVERS_TIME
+
+
+def moment_from(row: Sequence[Any], clock: Clock) -> Moment:
+    awake, beat_at, now = row[:3]
+    now = clock.now() if now is None else now + clock.ahead
     return Moment(now, awake + min(max(now - beat_at, 0), SILENCE))
 
 
@@ -51,9 +61,9 @@ def beat(connection: Connection, worker: WorkerInfo) -> float:
     insert_rows(
         connection,
         workers,
-        "id host pid started_at seen_at",
+        "id host pid started_at seen_at key_ids",
         [msgspec.structs.astuple(worker)],
-        then="ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at",
+        then="ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, key_ids = excluded.key_ids",
     )
     return awake
 
@@ -63,8 +73,5 @@ def alive(connection: Connection, now: float) -> list[WorkerInfo]:
     return sorted((WorkerInfo(*row) for row in rows), key=lambda worker: worker.started_at)
 
 
-def remove(connection: Connection, worker: int) -> None:
-    """Strike off a worker that is known to have ended, so that nobody waits for its leases to run out."""
-    connection.execute(delete(workers).where(workers.c.id == worker))
-    leased = queue.c.token.is_not(None) & (queue.c.worker == worker)
-    connection.execute(update(queue).where(leased).values(due_at=0))
+def remove(connection: Connection, ids: Collection[int]) -> None:
+    connection.execute(delete(workers).where(workers.c.id.in_(ids)))

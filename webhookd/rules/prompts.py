@@ -16,6 +16,7 @@ from webhookd.rules import Context, Result
 
 REQUEST = "on_human_input_request"
 RESOLVED = "on_human_input_resolved"
+EVENTS = (REQUEST, RESOLVED)
 
 # A person acted, or the need passed. Any other outcome means that nobody came.
 _ANSWERED = frozenset(

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from webhookd.config import Config
-from webhookd.endpoints.stored import is_tenants
-from webhookd.outbox.queue.notices import Notice
+from webhookd.outbox.queue.leases import Notice
 
 log = logging.getLogger("webhookd")
 
@@ -41,7 +40,7 @@ class NoticeLog:
     def notices(self, notices: Sequence[Notice]) -> None:
         now = time.monotonic()
         for notice in notices:
-            if is_tenants(notice.endpoint) and notice.kind not in ("disabled", "held"):
+            if notice.tenant is not None and notice.kind not in ("disabled", "held"):
                 continue  # Tenants are many, and their failures are theirs to see.
             key = notice.endpoint, notice.kind
             if now >= self._quiet_until.get(key, 0):

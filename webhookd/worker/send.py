@@ -3,67 +3,103 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from typing import NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from webhookd import policy
 from webhookd.config import Endpoint
-from webhookd.endpoints.filters import late_skip_reason, subscribes
-from webhookd.errors import DamagedError, MissingKeyError, NothingToSend, RenderError
+from webhookd.endpoints.filters import late_skip_reason, loop_guard_reason, subscribes
+from webhookd.errors import DamagedError, MissingKeyError, NothingToSend, RenderError, ShortageError
 from webhookd.formats.request import Request, build_batch_request, build_request, runs_templates
 from webhookd.instance import Instance
-from webhookd.outbox.queue.leases import LEASE_MARGIN, LOST, Leased
+from webhookd.outbox.queue.leases import LEASE_MARGIN, LOST, Attempt, Leased, NotSent, Report
 from webhookd.outbox.queue.overdue import expiry_reason
-from webhookd.outbox.queue.reports import Attempt, NotSent, Report
 from webhookd.outcome import Outcome, Result
 from webhookd.transports.client import Client
-from webhookd.worker.committer import ClaimTime
 
 log = logging.getLogger("webhookd")
 
 _LATEST_START = LEASE_MARGIN - 4  # This leaves the whole timeout, and time to record the result.
 _LARGE = 256 * 1024  # Rendering more than this on the event loop would stall the other senders.
+_SPLIT_ON = (400, 413, 422)  # A batch may be refused with these for the sake of one member.
 _NO_KEY = "the event cannot be decrypted just now"  # A tenant reads this, so it names no variable.
+_REST = 0.5  # After a shortage of our own, or to leave an endpoint to the worker that has its key.
+_WAIT_FOR_KEY = 2.0
+_COMPLAIN_EVERY = 60.0
+
+
+class ClaimTime(NamedTuple):
+    monotonic: float  # when the claim's transaction began
+    wall: float  # the same moment
+    skew: float  # the outbox's clock less the monotonic one
+    arrived: float = 0.0  # when the senders got the claim, by the monotonic clock
+
+
+class Paced(Protocol):
+    next_start: float
 
 
 class Sender:
-    """Sends for one endpoint, under one config."""
-
-    def __init__(self, instance: Instance, client: Client, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-        self.gateway = False
-        self.answered: bool | None = None  # Whether the last attempt got an answer.
-        self._intake, self._clock = instance.intake, instance.clock
-        self._client = client
-        self._in_thread = runs_templates(endpoint)
-        self._gap = policy.spacing(endpoint)
-        self._next_start = 0.0
+    def __init__(self, instance: Instance, client: Client) -> None:
+        self.intake = instance.intake
+        self.configured_at = 0.0  # When the worker took up its config, by the outbox's clock.
+        self.others_keys: Collection[str] = ()  # The ids of the encryption keys that other workers have.
+        self._clock, self._client = instance.clock, client
+        self._facts: WeakKeyDictionary[Endpoint, tuple[bool, float, bytes | None]] = WeakKeyDictionary()
+        self._complained_at: dict[str, float] = {}
 
     async def send(
-        self, deliveries: list[Leased], claimed_at: ClaimTime, report: Callable[[Report], None]
+        self, deliveries: list[Leased], claimed_at: ClaimTime, line: Paced, report: Callable[[Report], None]
     ) -> Report:
         """Returns the request's report. `report` gets those on a batch's unwanted members, or on a cancel."""
-        began = None
+        began, first = None, deliveries[0]
         try:
-            if self._in_thread or sum([delivery.size for delivery in deliveries]) >= _LARGE:
-                left_out, prepared = await asyncio.to_thread(self._prepare, deliveries)
+            endpoint = first.terms.endpoint
+            in_thread, gap, url = self._facts.get(endpoint) or self._learn(endpoint)
+            size = first.size if len(deliveries) == 1 else sum([delivery.size for delivery in deliveries])
+            if in_thread or size >= _LARGE:
+                left_out, request = await asyncio.to_thread(self._prepare, endpoint, deliveries, claimed_at)
             else:
-                left_out, prepared = self._prepare(deliveries)
+                left_out, request = self._prepare(endpoint, deliveries, claimed_at)
             if left_out:
                 gone = {each.deliveries[0].seq for each in left_out}
                 deliveries = [delivery for delivery in deliveries if delivery.seq not in gone]
                 for each in left_out:
                     report(each)
-            if isinstance(prepared, NotSent):
-                return prepared
-            if self._gap:
-                await self._wait_for_rate(deliveries[0].start_at - claimed_at.skew)
+            if isinstance(request, NotSent):
+                return request
+            if gap:
+                start_at = max(first.start_at - claimed_at.skew, line.next_start, time.monotonic())
+                line.next_start = start_at + gap
+                await asyncio.sleep(start_at - time.monotonic())
             began, now = time.monotonic(), self._clock.now()
             # Both clocks, since the monotonic one stands still while a laptop sleeps.
-            if max(began - claimed_at.monotonic, now - claimed_at.wall) > _LATEST_START:
+            if began - claimed_at.monotonic > _LATEST_START or now - claimed_at.wall > _LATEST_START:
                 return NotSent(deliveries)
-            return await self._attempt(deliveries, prepared, now, began, claimed_at.skew)
+            past = deliveries[0].past
+            outcome, answer = await self._client.attempt(
+                endpoint,
+                request,
+                now=now,
+                uncertain=past.uncertain,
+                last_status=past.last_answer,
+                gateway=first.terms.gateway,
+            )
+            # The start is by the outbox's clock, which Retry-After and `rate_limit` go by.
+            attempt = Attempt(deliveries, began + claimed_at.skew, time.monotonic() - began, outcome, url=url)
+            if outcome.detail:
+                attempt.outcome = replace(outcome, detail=self._storable(endpoint, outcome.detail))
+                refused = outcome.status in _SPLIT_ON and outcome.result is Result.REJECTED
+                attempt.split = refused and len(deliveries) > 1
+            if answer and answer.body and not self.intake.cipher.problem:
+                attempt.response = self.intake.cipher.seal(self.intake.kept_answer(endpoint, answer.body))
+            return attempt
+        except ShortageError as error:  # It is no failure of the receiver's.
+            self._complain(f"{error}; deliveries wait until that is over")
+            return NotSent(deliveries, rest=_REST)
         except asyncio.CancelledError:  # The worker is ending, and will not wait.
             if began is None:
                 report(NotSent(deliveries))
@@ -72,80 +108,84 @@ class Sender:
                 report(Attempt(deliveries, began + claimed_at.skew, time.monotonic() - began, unknown))
             raise
         except Exception as error:  # One delivery must not end the worker, nor be tried for ever.
-            log.exception("delivery %s met a fault in webhookd", deliveries[0].message.delivery_id)
+            log.exception("delivery %s met a fault in webhookd", first.message.delivery_id)
             return NotSent(deliveries, "failed", f"a fault in webhookd: {type(error).__name__}")
 
-    def _prepare(self, deliveries: list[Leased]) -> tuple[list[NotSent], Request | NotSent]:
-        now, batch = self._clock.now(), deliveries[0].batch if self.endpoint.batch else None
+    def _learn(self, endpoint: Endpoint) -> tuple[bool, float, bytes | None]:
+        url = self.intake.cipher.seal(endpoint.url.encode()) if endpoint.tenant else None
+        facts = self._facts[endpoint] = runs_templates(endpoint), policy.spacing(endpoint), url
+        return facts
+
+    def _prepare(
+        self, endpoint: Endpoint, deliveries: list[Leased], claimed_at: ClaimTime
+    ) -> tuple[list[NotSent], Request | NotSent]:
+        now, batch = self._clock.now(), deliveries[0].batch if endpoint.batch else None
         wanted, left_out = [], []
-        for delivery in deliveries:
-            if unwanted := self._open(delivery, now):
-                left_out.append(unwanted)
-            else:
-                wanted.append(delivery)
-        if not wanted:
-            return left_out[:-1], left_out[-1]
         try:
+            for delivery in deliveries:
+                if (unwanted := self._open(endpoint, delivery, now, claimed_at)) is None:
+                    wanted.append(delivery)
+                elif unwanted.state == "pending":
+                    return [], replace(unwanted, deliveries=deliveries)
+                else:
+                    left_out.append(unwanted)
+            if not wanted:
+                return left_out[:-1], left_out[-1]
             if batch:
-                return left_out, build_batch_request(self.endpoint, [d.message for d in wanted], batch, now)
-            return left_out, build_request(self.endpoint, wanted[0].message, now)
+                return left_out, build_batch_request(endpoint, [d.message for d in wanted], batch, now)
+            return left_out, build_request(endpoint, wanted[0].message, now)
         except NothingToSend as reason:
-            return left_out, NotSent(wanted, "cancelled", self._storable(str(reason)))
+            return left_out, NotSent(wanted, "cancelled", self._storable(endpoint, str(reason)))
         except RenderError as error:
             if len(wanted) > 1:
                 return left_out, NotSent(wanted, split=True)
-            return left_out, NotSent(wanted, "failed", self._storable(str(error)))
+            return left_out, NotSent(wanted, "failed", self._storable(endpoint, str(error)))
         finally:
             for delivery in deliveries:
                 delivery.message.payload = b""  # The attempt, and then its report, may wait long.
 
-    def _open(self, delivery: Leased, now: float) -> NotSent | None:
-        """Decrypt the payload, unless the delivery is not to be sent. The entry may have changed since."""
-        endpoint, message, directed = self.endpoint, delivery.message, delivery.directed
+    def _open(
+        self, endpoint: Endpoint, delivery: Leased, now: float, claimed_at: ClaimTime
+    ) -> NotSent | None:
+        """Decrypt the payload, unless the delivery is not to be sent."""
+        message, directed, terms = delivery.message, delivery.directed, delivery.terms
+        # An entry judges only what was accepted before it. Anything later came under it, or a newer one.
+        predates = delivery.queued_at < terms.filters_before
         limit = endpoint.expires_after
         if limit is not None and not directed and now - message.occurred_at > limit:
             return NotSent([delivery], "expired", expiry_reason(limit))
-        cipher = self._intake.cipher
         try:
-            message.payload = cipher.open(message.payload)
+            message.payload = self.intake.cipher.open(message.payload)
         except MissingKeyError as error:
-            return NotSent([delivery], "held", _NO_KEY if endpoint.tenant else str(error), cipher=cipher)
+            return self._without_key(endpoint, delivery, error, claimed_at.monotonic + claimed_at.skew)
         except DamagedError as error:
             return NotSent([delivery], "failed", str(error))
-        if not directed and not subscribes(endpoint, message.name):
+        if predates and not directed and not subscribes(endpoint, message.name):
             return NotSent([delivery], "cancelled", "the endpoint no longer subscribes to this event")
-        reason = late_skip_reason(endpoint, message, gateway=self.gateway, matcher=not directed)
-        return NotSent([delivery], "cancelled", self._storable(reason)) if reason else None
+        reason = None
+        if predates or directed:
+            reason = late_skip_reason(endpoint, message, gateway=terms.gateway, matcher=not directed)
+        elif message.woken:
+            reason = loop_guard_reason(endpoint, gateway=terms.gateway)
+        return NotSent([delivery], "cancelled", self._storable(endpoint, reason)) if reason else None
 
-    async def _wait_for_rate(self, booked: float) -> None:
-        start_at = max(booked, self._next_start, time.monotonic())
-        self._next_start = start_at + self._gap
-        await asyncio.sleep(start_at - time.monotonic())
+    def _without_key(
+        self, endpoint: Endpoint, delivery: Leased, error: MissingKeyError, now: float
+    ) -> NotSent:
+        """A delivery is held, and so loses its place, only if no worker that has its key can be expected."""
+        if error.key_id in self.others_keys:
+            return NotSent([delivery], rest=_REST)
+        from_a_newer_config = now - endpoint.order_timeout < delivery.queued_at > self.configured_at
+        if from_a_newer_config and delivery.lane is not None:
+            self._complain(f"a delivery waits for a worker that can read it: {error}")
+            return NotSent([delivery], wait=_WAIT_FOR_KEY)
+        return NotSent([delivery], "held", _NO_KEY if endpoint.tenant else str(error), key_id=error.key_id)
 
-    async def _attempt(
-        self, deliveries: list[Leased], request: Request, now: float, began: float, skew: float
-    ) -> Attempt:
-        first, cipher = deliveries[0], self._intake.cipher
-        outcome, answer = await self._client.attempt(
-            self.endpoint,
-            request,
-            now=now,
-            uncertain=bool(first.uncertain),
-            last_status=first.last_answer,
-            gateway=self.gateway,
-        )
-        duration = time.monotonic() - began
-        self.answered = answer is not None or outcome.result is Result.DELIVERED
-        self.gateway |= outcome.gateway
-        if outcome.detail:
-            outcome = replace(outcome, detail=self._storable(outcome.detail))
-        kept = None
-        if answer and answer.body and not cipher.problem:
-            kept = cipher.seal(self._intake.kept_answer(self.endpoint, answer.body))
-        split = len(deliveries) > 1 and outcome.status in (400, 413) and outcome.result is Result.REJECTED
-        # The start is by the outbox's clock, which Retry-After and `rate_limit` go by.
-        return Attempt(deliveries, began + skew, duration, outcome, kept, split)
+    def _complain(self, message: str) -> None:
+        if time.monotonic() > self._complained_at.get(message, -_COMPLAIN_EVERY) + _COMPLAIN_EVERY:
+            self._complained_at[message] = time.monotonic()
+            log.error("%s", message)
 
-    def _storable(self, text: str) -> str:
-        text = self._intake.redactor_for(self.endpoint.tenant).text(text)
+    def _storable(self, endpoint: Endpoint, text: str) -> str:
+        text = self.intake.redactor_for(endpoint.tenant).text(text)
         return text[:500].encode(errors="replace").decode().replace("\0", "?")

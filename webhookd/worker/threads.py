@@ -1,7 +1,8 @@
-"""A worker's calls to the outbox, made off the event loop, with one log line for an outage."""
+"""How a worker waits: for its calls to the outbox, which are made off the event loop, and for work."""
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -52,3 +53,28 @@ class Threads:
 
     async def aclose(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
+
+
+class Wakeup:
+    """A sleep that others can cut short. A wake that comes before the sleep is not lost."""
+
+    def __init__(self) -> None:
+        self._woken = False
+        self._sleep: asyncio.Future[None] | None = None
+
+    def wake(self) -> None:
+        self._woken = True
+        if self._sleep is not None and not self._sleep.done():
+            self._sleep.set_result(None)
+
+    async def sleep(self, seconds: float = math.inf) -> None:
+        if not self._woken:
+            loop = asyncio.get_running_loop()
+            self._sleep = loop.create_future()
+            # uvloop would round less than a millisecond down to no wait.
+            timer = loop.call_later(min(max(seconds, 0.001), 3600), self.wake)
+            try:
+                await self._sleep
+            finally:
+                timer.cancel()
+        self._woken = False

@@ -5,26 +5,23 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from webhookd import presence
 from webhookd.errors import OutboxError, OutboxUnavailableError
 from webhookd.instance import Instance
-from webhookd.outbox.queue.notices import Notice
 from webhookd.outbox.workers import HEARTBEAT
 from webhookd.transports.client import Client
 from webhookd.worker.chores.cleaner import Cleaner, Steps
 from webhookd.worker.chores.heartbeat import Heartbeat
 from webhookd.worker.chores.pickup import Pickup
 from webhookd.worker.chores.watch import watching
-from webhookd.worker.committer import Committer
-from webhookd.worker.endpoint_loop import Shared
+from webhookd.worker.dispatcher import Dispatcher
 from webhookd.worker.log import NoticeLog
-from webhookd.worker.poller import Poller
 from webhookd.worker.threads import Threads
-from webhookd.worker.wakeup import Wakeup
 
 log = logging.getLogger("webhookd")
 
@@ -41,13 +38,13 @@ class Worker:
     def __init__(self, instance: Instance, *, flushing: bool = False) -> None:
         self._instance = instance
         self._id = secrets.randbits(62)
-        self._threads, self._wakeup, self._log = Threads(), Wakeup(), NoticeLog()
-        self._heartbeat, self._cleaner = Heartbeat(instance, self._id), Cleaner(instance)
+        self._threads, self._log, self._client = Threads(), NoticeLog(), Client(instance.transport)
+        self._heartbeat, self._cleaner = Heartbeat(instance, self._id), Cleaner(instance, self._id)
         self._pickup = Pickup(instance, self._threads)
-        committer = Committer(instance, self._id, self._threads, self._hear_notices)
-        committer.gives_up = self._gives_up
-        self._shared = Shared(instance, Client(instance.transport), committer, flushing=flushing)
-        self._poller = Poller(self._shared, self._threads, self._pickup, self._wakeup.wake)
+        self._dispatcher = Dispatcher(
+            instance, self._id, self._client, self._threads, self._pickup, self._log, flushing=flushing
+        )
+        self._wakeup = self._dispatcher.on_change
         self._state_folder = ExitStack()
         self._presence: Path | None = None
         self._abandon_at: float | None = None
@@ -56,18 +53,18 @@ class Worker:
     @property
     def idle_for(self) -> float | None:
         """Seconds for which nothing has been left but held deliveries; None while anything else is."""
-        since = self._poller.idle_since
+        since = self._dispatcher.idle_since
         return None if since is None or not self._swept else time.monotonic() - since
 
     @property
     def next_deadline_in(self) -> float:
         """Seconds until a rule is next to act by itself, as when it sums up a session that has gone quiet."""
-        return self._poller.next_deadline - time.monotonic()
+        return self._dispatcher.next_deadline - time.monotonic()
 
     def stop(self, patience: float = math.inf) -> None:
         """Start nothing new, and give attempts in flight `patience` seconds. Call it on the worker's loop."""
         self._abandon_at = min(self._abandon_at or math.inf, time.monotonic() + patience)
-        self._poller.stop()
+        self._dispatcher.stop()
         self._pickup.first_pass.set()
         self._wakeup.wake()
 
@@ -75,12 +72,12 @@ class Worker:
         """Work until `stop`, or until `until()` is true. Only at the start does an OutboxError end it."""
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._threads.aclose)
-            await stack.enter_async_context(self._shared.client)
+            await stack.enter_async_context(self._client)
             await self._threads.call(self._instance.database.prepare)
             stack.enter_context(self._state_folder)
             self._use_state_folder()
             with suppress(OutboxUnavailableError):  # It is the right outbox, so a lock is only waited out.
-                self._shared.workers, _ = await self._threads.call(self._heartbeat.beat)
+                await self._beat_once()
             stack.push_async_callback(self._leave)
             count, where = len(self._instance.config.endpoints), self._instance.database.address
             log.info(
@@ -89,40 +86,45 @@ class Worker:
             await self._supervise(until)
 
     async def _supervise(self, until: Callable[[], bool] | None) -> None:
-        chores = self._pickup.run(self._poller.poll_now), self._beat(), self._clean()
-        tasks = [asyncio.create_task(job) for job in (self._deliver(), self._shared.committer.run(), *chores)]
-        for task in tasks:
-            task.add_done_callback(lambda _: self._wakeup.wake())
+        pickup = partial(self._pickup.run, self._dispatcher.poll_now)
+        chores: dict[str, Callable[[], Awaitable[None]]] = {
+            "emptying the spool": pickup,
+            "the heartbeat": self._beat,
+            "cleaning": self._clean,
+        }
+        delivering = asyncio.create_task(self._deliver())
+        delivering.add_done_callback(lambda _: self._wakeup.wake())
+        tasks = [asyncio.create_task(self._keep_up(what, chore)) for what, chore in chores.items()]
         try:
-            while not any(task.done() for task in tasks):
+            while not delivering.done():
                 if self._abandon_at is None and until and until():
                     self.stop()
                 left = math.inf if self._abandon_at is None else self._abandon_at - time.monotonic()
                 if left <= 0:
-                    self._abandon()
+                    self._dispatcher.stop(abandon=True)
                 await self._wakeup.sleep(min(_TICK, left) if left > 0 else _TICK)
         finally:
-            # However it ends, the results in hand are still recorded, unless the committer itself has failed.
-            self._abandon()
-            await asyncio.wait(tasks[:2], return_when=asyncio.FIRST_COMPLETED)
+            # However it ends, the results in hand are still recorded.
+            self.stop(0)
+            self._dispatcher.stop(abandon=True)
+            await asyncio.wait([delivering])
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        for task in tasks:
-            if not task.cancelled():
-                task.result()
+        delivering.result()
 
-    def _abandon(self) -> None:
-        self._abandon_at = time.monotonic()
-        self._pickup.first_pass.set()
-        self._poller.stop()
-        for loop in self._poller.loops.values():
-            loop.abandon()
-
-    def _gives_up(self) -> bool:
-        return self._abandon_at is not None and not any(
-            loop.in_flight for loop in self._poller.loops.values()
-        )
+    async def _keep_up(self, what: str, job: Callable[[], Awaitable[None]]) -> None:
+        """A fault in one job must not end delivery, which inside an application nobody would notice."""
+        pause = _TICK
+        while True:
+            try:
+                return await job()
+            except Exception:
+                log.exception("%s met a fault, and starts again in %gs", what, pause)
+            self._pickup.first_pass.set()
+            self._swept = True
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _SWEEP_EVERY)
 
     def _use_state_folder(self) -> None:
         config = self._instance.config
@@ -139,16 +141,19 @@ class Worker:
 
     def _hear_spool(self) -> None:
         self._pickup.wakeup.wake()
-        self._poller.poll_now()
-
-    def _hear_notices(self, notices: list[Notice]) -> None:
-        self._log.notices(notices)
-        self._poller.poll_now()  # They may have made events of webhookd's own.
+        self._dispatcher.poll_now()
 
     async def _deliver(self) -> None:
         # An alert that is due may have been answered while no worker ran.
         await self._pickup.first_pass.wait()
-        await self._poller.run()
+        while True:
+            try:
+                return await self._dispatcher.run()
+            except Exception:
+                if self._abandon_at is not None:
+                    raise
+                log.exception("the dispatcher met a fault, and starts again in %gs", _TICK)
+                await asyncio.sleep(_TICK)
 
     async def _beat(self) -> None:
         clock, database = self._instance.clock, self._instance.database
@@ -159,40 +164,45 @@ class Worker:
                 self._use_state_folder()
             if abs(clock.now() - last) >= HEARTBEAT or openings != database.openings:
                 last, openings = clock.now(), database.openings
-                self._shared.client.close_stale()
+                self._client.close_stale()
                 self._log.sum_up()
                 with suppress(OutboxError):
-                    self._shared.workers, replaced = await self._threads.call(
-                        self._heartbeat.beat, caller="beat"
-                    )
-                    if replaced:
-                        self._poller.start_over()
+                    await self._beat_once(caller="beat")
+
+    async def _beat_once(self, caller: str | None = None) -> None:
+        others, replaced = await self._threads.call(self._heartbeat.beat, caller=caller)
+        self._dispatcher.workers = len(others) + 1
+        self._dispatcher.sender.others_keys = {id for each in others for id in (each.key_ids or "").split()}
+        self._dispatcher.look_around(replaced=replaced)
 
     async def _clean(self) -> None:
         swept_at = checked_at = -math.inf
+        await self._dispatcher.has_seen_arrivals.wait()  # Until then an endpoint may not know of its backlog.
         while True:
-            now = self._instance.clock.now()
+            now, much = self._instance.clock.now(), self._instance.config.settings.max_size / 100
             with suppress(OutboxError):
                 if abs(now - swept_at) >= _SWEEP_EVERY:
                     swept_at = checked_at = now
                     await self._step_through(self._cleaner.sweep())
-                elif abs(now - checked_at) >= HEARTBEAT:
-                    checked_at = now
+                elif abs(now - checked_at) >= HEARTBEAT or self._dispatcher.arrived > much:
+                    checked_at, self._dispatcher.arrived = now, 0
                     await self._step_through(self._cleaner.check())
             if not self._swept:
                 self._swept = True
-                self._poller.poll_now()
+                self._dispatcher.poll_now()
             await asyncio.sleep(_TICK)
 
     async def _step_through(self, steps: Steps) -> None:
         began = time.monotonic()
         while (notices := await self._threads.call(lambda: next(steps, None), caller="clean")) is not None:
             self._log.notices(notices)
+            if notices:
+                self._dispatcher.poll_now()
             await asyncio.sleep(min(time.monotonic() - began, _TICK))  # Cleaning gets half the time at most.
             began = time.monotonic()
 
     async def _leave(self) -> None:
         self._log.sum_up(last=True)
         with suppress(OutboxError):
-            await self._threads.call(self._heartbeat.leave)
+            await self._threads.call(partial(self._heartbeat.leave, self._dispatcher.may_hold_leases))
         log.info("worker stopped")

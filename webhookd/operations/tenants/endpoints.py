@@ -18,7 +18,7 @@ from webhookd.operations.tenants import fields as given_fields
 from webhookd.operations.tenants import keys
 from webhookd.operations.tenants.fields import read_duration
 from webhookd.operations.tenants.shown import HIDDEN, TenantEndpoint, shown
-from webhookd.outbox import Connection, endpoints, tenants
+from webhookd.outbox import Connection, tenants
 from webhookd.signing import new_secret
 
 # From an endpoint, its decrypted part and the time, to the first two as they are to be.
@@ -41,7 +41,7 @@ def create(instance: Instance, tenant: TenantId, fields: Mapping[str, Any]) -> T
             raise UsageError(
                 f"no more endpoints can be added, as the limit is {allowed.max_endpoints}; delete one first"
             )
-        tenants.save(connection, new)
+        tenants.save(connection, instance.database.moment(connection), new)
 
     instance.database.write(write)
     return shown(new, cipher, now, with_secret=True)
@@ -96,9 +96,8 @@ def delete(instance: Instance, id: str, tenant: TenantId | None = None) -> int:
     """Returns how many pending deliveries it cancelled. The log stays. It needs no encryption key."""
     database = instance.database
     database.read(lambda connection: _find(connection, id, tenant))
-    database.write(lambda connection: tenants.remove(connection, id))
+    database.write(lambda connection: tenants.remove(connection, id, database.moment(connection).now))
     done = repairs.cancel(instance, repairs.to_cancel(instance, Filter(endpoint=id)))
-    database.write(lambda connection: endpoints.forget(connection, [id]))  # Cancelling made its lock anew.
     return done.cancelled + done.being_sent
 
 
@@ -114,7 +113,7 @@ def _change(
         changed, new = change(stored, old, now)
         if (changed, new) != (stored, old):  # A save would also cut short the backoff and Retry-After.
             changed = replace(changed, sealed=new.seal(cipher))
-            tenants.save(connection, changed)
+            tenants.save(connection, instance.database.moment(connection), changed)
         return shown(changed, cipher, now, with_secret=with_secret)
 
     result = instance.database.write(write, brief=False)

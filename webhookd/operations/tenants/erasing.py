@@ -7,7 +7,8 @@ import msgspec
 from webhookd.event import TenantId, check_tenant
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, memos, tenants
-from webhookd.outbox.history import erasure, retention, skips, tallies
+from webhookd.outbox.history import retention, skips, tallies
+from webhookd.outbox.queue import repairs
 
 _GAP = 0.02  # seconds. Other writers poll for SQLite's lock, and would not find it free without a gap.
 
@@ -25,7 +26,7 @@ def erase(instance: Instance, tenant: TenantId) -> Erased:
         tenants.lock_tenant(connection, tenant)
         ids = [each.id for each in tenants.of(connection, [tenant])]
         for id in ids:
-            tenants.remove(connection, id)
+            tenants.remove(connection, id, database.moment(connection).now)
         tallies.forget(connection, ids, database.moment(connection).now)
         return len(ids)
 
@@ -34,7 +35,7 @@ def erase(instance: Instance, tenant: TenantId) -> Erased:
             pass
 
     def some_deliveries(connection: Connection) -> int:
-        return erasure.erase_deliveries(connection, tenant, database.moment(connection).now)
+        return repairs.erase_deliveries(connection, tenant, database.moment(connection))
 
     forget_memos()  # The portal's links go first, so that nobody adds an endpoint meanwhile.
     removed, erased = database.write(remove_endpoints, brief=False), 0
@@ -44,4 +45,5 @@ def erase(instance: Instance, tenant: TenantId) -> Erased:
             time.sleep(_GAP)
     forget_memos()  # These are the idempotency keys of events that came before the endpoints were gone.
     database.write(lambda connection: skips.forget_tenant(connection, tenant))
+    database.write(lambda connection: repairs.erase_arrivals(connection, tenant))
     return Erased(removed, erased)

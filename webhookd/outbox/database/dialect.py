@@ -12,6 +12,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Dialect,
+    GenerativeSelect,
     LargeBinary,
     Select,
     Table,
@@ -81,9 +82,7 @@ def among(column: Column[Any], parameter: str) -> ColumnElement[bool]:
     return _Among(column, bindparam(parameter, type_=_List()))
 
 
-def read_plain(
-    connection: Connection, query: "Select[*tuple[Any, ...]]", parameters: dict[str, Any]
-) -> Sequence[Any]:
+def read_plain(connection: Connection, query: GenerativeSelect, parameters: dict[str, Any]) -> Sequence[Any]:
     """Rows of numbers and text, in no set order. On SQLite a fraction keeps 15 digits.
 
     They come as one value there, as the driver would hand the GIL to the busy event loop after each row.
@@ -178,7 +177,7 @@ def _run(connection: Connection, sql: str, table: Table, columns: str, rows: Row
 
 
 @cache
-def _as_json(query: "Select[*tuple[Any, ...]]") -> Select[Any]:
+def _as_json(query: GenerativeSelect) -> Select[Any]:
     return select(func.json_group_array(func.json_array(*query.subquery().c)))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, text
 
 from webhookd.outbox.database.dialect import is_sqlite
-from webhookd.outbox.schema import deliveries, events, queue
+from webhookd.outbox.schema import arrivals, attempts, deliveries, endpoints, events, queue, unsent
 
 _TRUSTED = 256  # with this many rows on record the planner prefers lookups; it also bounds the check
 _SLACK = 64  # rows that are cheap under any plan
@@ -19,8 +19,9 @@ _UNDERRATED = text(
     " UNION ALL ".join(
         f"""SELECT relname FROM pg_class WHERE oid = CAST('{table.name}' AS regclass)
         AND CASE WHEN relpages > 0 AND reltuples BETWEEN 0 AND {_TRUSTED - 1} THEN (
-            SELECT true FROM {table.name} ORDER BY seq OFFSET 2 * reltuples + {_SLACK} LIMIT 1) END"""
-        for table in (queue, deliveries, events)  # the last two, once all history has been pruned
+            SELECT true FROM {table.name} ORDER BY {table.primary_key.columns[0].name}
+            OFFSET 2 * reltuples + {_SLACK} LIMIT 1) END"""
+        for table in (queue, arrivals, endpoints, deliveries, events, attempts, unsent)
     )
 )
 

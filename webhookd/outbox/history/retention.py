@@ -1,20 +1,24 @@
-"""Deleting finished deliveries, a small batch at a time."""
+"""Deleting finished deliveries and surplus attempts, a small batch at a time."""
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, exists, func, select
+from sqlalchemy import Connection, Select, bindparam, delete, exists, func, select
 
 from webhookd.config.model import Retention
 from webhookd.outbox import capacity
 from webhookd.outbox.database.dialect import among
 from webhookd.outbox.database.locks import Lock, try_lock, wait_for_lock
-from webhookd.outbox.history.attempts import BYTES as ATTEMPT_BYTES
-from webhookd.outbox.schema import STATES, State, attempts, deliveries, events
+from webhookd.outbox.schema import State, attempts, deliveries, events, queue, unsent
 
 BATCH = 500
+FIRST_KEPT, LAST_KEPT = 10, 40  # of a delivery's attempts
+_OVERFLOW_KEPT = 100  # So many of the newest outlast others' delivered history, so that they can be seen.
 
-_ANY_AGE: dict[State, float] = dict.fromkeys(STATES[1:], 1e18)
+_a, _u = attempts.c, unsent.c
+_detail, _response, _url = (func.coalesce(func.length(each), 0) for each in _a["detail", "response", "url"])
+_ATTEMPT_BYTES = _detail + _response + _url
 _SIZES = (
     select(deliveries.c.seq, events.c.size)
     .join_from(deliveries, events, events.c.seq == deliveries.c.event_seq)
@@ -22,41 +26,67 @@ _SIZES = (
 )
 _DELETE = (
     delete(deliveries)
-    .where(among(deliveries.c.seq, "seqs"), deliveries.c.finished_at.is_not(None))
+    .where(among(deliveries.c.seq, "seqs"), ~exists().where(queue.c.seq == deliveries.c.seq))
     .returning(deliveries.c.seq, deliveries.c.event_seq)
 )
-_DELETE_ATTEMPTS = delete(attempts).where(among(attempts.c.delivery_seq, "seqs")).returning(ATTEMPT_BYTES)
+_DELETE_UNSENT = delete(unsent).where(among(_u.seq, "seqs"))
+_DELETE_ATTEMPTS = delete(attempts).where(among(_a.delivery_seq, "seqs")).returning(_ATTEMPT_BYTES)
 _DELETE_EVENTS = (
     delete(events)
     .where(among(events.c.seq, "seqs"), ~exists().where(deliveries.c.event_seq == events.c.seq))
     .returning(events.c.size)
 )
-_OLDEST = (
-    select(deliveries.c.finished_at, deliveries.c.seq)
-    .where(deliveries.c.state == bindparam("state"), deliveries.c.finished_at < bindparam("before"))
-    .order_by(deliveries.c.finished_at)
-    .limit(bindparam("limit"))
+_overflow = select(_u.seq).where(_u.overflow.is_not(None))
+_last_to_go = (
+    _overflow.order_by(_u.seq.desc()).offset(_OVERFLOW_KEPT).limit(1).scalar_subquery().correlate(None)
 )
+
+
+def _finished(state: State, before: Any) -> Select[Any]:
+    if state == "delivered":
+        return select(_a.delivery_seq).where(_a.delivered_at < before).order_by(_a.delivered_at)
+    return select(_u.seq).where(_u.state == state, _u.finished_at < before).order_by(_u.finished_at)
+
+
+_ANY_AGE = 1e18
+# What an endpoint could not collect is that endpoint's trouble, so it makes way before others' failures do.
+_TO_MAKE_ROOM = [
+    query.limit(bindparam("limit"))
+    for query in (
+        _overflow.where(_u.seq <= _last_to_go).order_by(_u.seq),
+        _finished("delivered", _ANY_AGE),
+        _finished("cancelled", _ANY_AGE),
+        _overflow.order_by(_u.seq),
+        _finished("expired", _ANY_AGE),
+        _finished("failed", _ANY_AGE),
+    )
+]
+
+
+def trim_attempts(connection: Connection, added: Sequence[tuple[Any, ...]]) -> int:
+    """Delete the attempts that these push out of the last few. Returns by how many bytes the log grows."""
+    size = sum([len(row[6] or "") + len(row[7] or b"") + len(row[9] or b"") for row in added])
+    for seq, number, *_ in [row for row in added if row[1] > FIRST_KEPT + LAST_KEPT]:
+        middle = (_a.delivery_seq == seq) & (_a.number == number - LAST_KEPT)
+        size -= connection.scalar(delete(attempts).where(middle).returning(_ATTEMPT_BYTES)) or 0
+    return size
 
 
 def cutoffs(retention: Retention, now: float) -> dict[State, float]:
     """For each final state, the time before which its deliveries are past keeping."""
-    ages = dict.fromkeys(STATES[1:], retention.failed) | {"delivered": retention.delivered}
-    return {state: now - age for state, age in ages.items()}  # type: ignore[misc]
+    delivered, failed = now - retention.delivered, now - retention.failed
+    return {"delivered": delivered, "failed": failed, "expired": failed, "cancelled": failed}
 
 
-def prunable(connection: Connection, before: dict[State, float], limit: int = BATCH) -> list[int]:
-    """One batch, oldest first. Delivered ones come first, as nobody will need to replay them."""
-    for state, moment in before.items():
-        if rows := connection.execute(_OLDEST, {"state": state, "before": moment, "limit": limit}).all():
-            return [seq for _, seq in rows]
-    return []
+def prunable(connection: Connection, before: dict[State, float]) -> Sequence[int]:
+    """One batch, oldest first."""
+    batches = (connection.scalars(_finished(state, at).limit(BATCH)).all() for state, at in before.items())
+    return next(filter(None, batches), ())
 
 
 def count_prunable(connection: Connection, before: dict[State, float]) -> int:
-    old = select(func.count()).select_from(deliveries)
-    tests = [(deliveries.c.state == state) & (deliveries.c.finished_at < at) for state, at in before.items()]
-    return sum(connection.scalar(old.where(test)) or 0 for test in tests)
+    old = (_finished(state, at).order_by(None).subquery() for state, at in before.items())
+    return sum(connection.execute(select(func.count()).select_from(each)).scalar_one() for each in old)
 
 
 def hold_history(connection: Connection) -> bool:
@@ -73,24 +103,30 @@ def prune(connection: Connection, seqs: Sequence[int]) -> int:
     """Delete finished deliveries with their attempts, and the events that no delivery needs."""
     if not seqs or not hold_history(connection):
         return 0
-    gone = connection.execute(_DELETE, {"seqs": seqs}).all()
-    size = len(gone) * capacity.ROW_BYTES
-    size += sum(connection.scalars(_DELETE_ATTEMPTS, {"seqs": [seq for seq, _ in gone]}).all())
-    size += sum(connection.scalars(_DELETE_EVENTS, {"seqs": [event for _, event in gone]}).all())
+    rows = connection.execute(_DELETE, {"seqs": seqs}).all()
+    gone, size = {"seqs": [seq for seq, _ in rows]}, len(rows) * capacity.ROW_BYTES
+    connection.execute(_DELETE_UNSENT, gone)
+    size += sum(connection.scalars(_DELETE_ATTEMPTS, gone).all())
+    size += sum(connection.scalars(_DELETE_EVENTS, {"seqs": [event for _, event in rows]}).all())
     capacity.charge(connection, -size)
-    return len(gone)
+    return len(rows)
 
 
 def has_history(connection: Connection) -> bool:
-    return bool(prunable(connection, _ANY_AGE, 1))
+    return bool(_first_to_go(connection, 1))
 
 
 def make_room(connection: Connection, target: float) -> int:
     """Above `target` bytes, delete one batch of history, however young. Returns how many deliveries went."""
-    excess = capacity.used(connection, tidy=True) - target
+    capacity.charged(connection, tidy=True)
+    excess = capacity.used(connection) - target
     if excess <= 0:
         return 0
-    candidates = prunable(connection, _ANY_AGE)
+    candidates = _first_to_go(connection, BATCH)
     sizes = dict(connection.execute(_SIZES, {"seqs": candidates}).all())
     freed = accumulate((sizes.get(seq, 0) + capacity.ROW_BYTES for seq in candidates), initial=0)
     return prune(connection, [seq for seq, before in zip(candidates, freed, strict=False) if before < excess])
+
+
+def _first_to_go(connection: Connection, limit: int) -> Sequence[int]:
+    return next(filter(None, (connection.scalars(q, {"limit": limit}).all() for q in _TO_MAKE_ROOM)), ())

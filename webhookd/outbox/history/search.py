@@ -1,18 +1,114 @@
 """Reading the delivery log. Every list is served from an index, so its cost does not grow with the log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
-from sqlalchemy import Connection, asc, desc, func, select, text, update
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    asc,
+    case,
+    desc,
+    exists,
+    false,
+    func,
+    or_,
+    select,
+    update,
+)
 
 from webhookd.event import Message
 from webhookd.outbox.database.dialect import among, last_seq
-from webhookd.outbox.history import filters
-from webhookd.outbox.history.filters import Filter, one_of
-from webhookd.outbox.queue.enqueue import readable
-from webhookd.outbox.schema import LEASED, READY, State, attempts, deliveries, events, instance, queue, skips
+from webhookd.outbox.queue.enqueue import concealed, readable
+from webhookd.outbox.schema import (
+    BLOCKED,
+    READY,
+    STATES,
+    State,
+    alerts,
+    attempts,
+    deliveries,
+    endpoints,
+    events,
+    holds,
+    instance,
+    queue,
+    skips,
+    tenant_endpoints,
+    unsent,
+)
 
-_d = deliveries.c
+Choice = str | tuple[str, ...] | None  # one value, any of several, or any at all
+
+_CLOCK_SLACK = 1000  # rows; `created_at` and `seq` can disagree where transactions overlap
+_FEW = 2000
+
+_d, _q, _u, _a = deliveries.c, queue.c, unsent.c, attempts.c
+_DISABLED = select(tenant_endpoints.c.id).where(tenant_endpoints.c.disabled.is_not(None))
+_PAUSED = select(endpoints.c.name).where(endpoints.c.paused.is_not(None), endpoints.c.paused_until.is_(None))
+_state = case((_q.seq.is_not(None), "pending"), else_=func.coalesce(_u.state, "delivered"))
+_with_state = deliveries.outerjoin(queue, _q.seq == _d.seq).outerjoin(unsent, _u.seq == _d.seq)
+_earlier = attempts.alias()
+_last_number = select(func.max(_earlier.c.number)).where(_earlier.c.delivery_seq == _d.seq).scalar_subquery()
+_other = queue.alias()
+
+
+def _ahead(phase: int, *tests: ColumnElement[bool]) -> ColumnElement[bool]:
+    return exists().where(
+        _other.c.endpoint == _q.endpoint, _other.c.lane == _q.lane, _other.c.phase == phase, *tests
+    )
+
+
+_ROWS = (
+    select(
+        deliveries,
+        _state.label("state"),
+        func.coalesce(_a.number, 0).label("attempts"),
+        _a.status.label("last_status"),
+        func.coalesce(_u.detail, holds.c.reason, _a.detail).label("detail"),
+        func.coalesce(_u.finished_at, _a.delivered_at).label("finished_at"),
+        (_u.state.in_(("failed", "expired")) & _u.counts.is_(None)).label("dismissed"),
+        func.coalesce(_q.batch, _a.batch).label("batch"),
+        *_q["phase", "due_at"],
+        alerts.c.timer,
+        # The first of a lane is blocked too, until a worker has seen it arrive.
+        (_ahead(READY) | _ahead(BLOCKED, _other.c.seq < _q.seq)).label("behind"),
+    )
+    .select_from(_with_state)
+    .outerjoin(attempts, (_a.delivery_seq == _d.seq) & (_a.number == _last_number))
+    .outerjoin(alerts, alerts.c.seq == _d.seq)
+    .outerjoin(holds, holds.c.seq == _d.seq)
+    .where(among(_d.seq, "seqs"))
+)
+
+
+class Filter(msgspec.Struct, frozen=True, kw_only=True):
+    """Which deliveries. Every part that is given must match."""
+
+    ids: tuple[str, ...] = ()
+    id_prefix: str | None = None
+    event_id: Choice = None  # the sender's own id for the event
+    tenant: str | None = None
+    endpoint: Choice = None
+    state: State | tuple[State, ...] | None = None
+    event: Choice = None
+    session: Choice = None
+    since: float | None = None  # accepted at or after
+    of_tenants: bool | None = None  # True for only those of some tenant, and False for only the operator's
+    held_at: tuple[str, ...] | None = None  # only held ones, given the endpoints that the config holds
+    unsent: bool = False  # only those that failed or expired, and were not dismissed
+    not_deleted: bool = False  # without those whose endpoint a tenant has deleted
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it names so few deliveries that sorting them is cheap. Many tenants may share a session."""
+        one_session = self.session is not None and self.tenant is None
+        return one_session or bool(self.ids) or self.id_prefix is not None or self.event_id is not None
 
 
 def find(
@@ -23,36 +119,189 @@ def find(
     before: int | None = None,
     after: int | None = None,
 ) -> Sequence[Any]:
-    """Deliveries with their queue rows: the newest first, or the oldest first from `after`."""
-    direction = desc if after is None else asc
-    bounds = [
-        *([_d.seq < before] if before is not None else []),
-        *([_d.seq > after] if after is not None else []),
-    ]
-    pages = [
-        select(_d.seq)
-        .where(*filters.tests(connection, part), *bounds)
-        .order_by(*map(direction, filters.order(part)))
-        .limit(limit)
-        for part in filters.parts(connection, wanted)
-    ]
-    seqs = sorted((seq for page in pages for seq in connection.scalars(page).all()), reverse=after is None)
-    rows = connection.execute(
-        select(deliveries, queue.c.phase, queue.c.due_at, queue.c.timer, queue.c.cancel_reason)
-        .add_columns(queue.c.batch.label("next_batch"))
-        .outerjoin_from(deliveries, queue, queue.c.seq == _d.seq)
-        .where(_d.seq.in_(seqs[:limit]))
-    ).all()
+    """Deliveries with their states: the newest first, or the oldest first from `after`."""
+    direction, seqs = desc if after is None else asc, list[int]()
+    for query, by in _queries(connection, wanted):
+        bounds = [*([by[-1] < before] if before is not None else []), *([by[-1] > after] if after else [])]
+        seqs += connection.scalars(query.where(*bounds).order_by(*map(direction, by)).limit(limit))
+    rows = connection.execute(_ROWS, {"seqs": sorted(seqs, reverse=after is None)[:limit]}).all()
     return sorted(rows, key=lambda row: row.seq, reverse=after is None)
 
 
 def matching(connection: Connection, wanted: Filter) -> list[int]:
-    return sorted(connection.scalars(select(_d.seq).where(*filters.tests(connection, wanted))).all())
+    """In parts, since a backlog can be more than one statement has time to list."""
+    seqs: list[int] = []
+    for query, by in _queries(connection, wanted):
+        part, last = query.order_by(*by).limit(10 * _FEW), 0
+        while found := connection.scalars(part.where(by[-1] > last)).all():
+            seqs, last = seqs + list(found), found[-1]
+    return sorted(seqs)
 
 
-def count(connection: Connection, wanted: Filter) -> int:
-    query = select(func.count()).select_from(deliveries).where(*filters.tests(connection, wanted))
-    return connection.scalar(query) or 0
+def count_pending(connection: Connection, names: Sequence[str] | None = None) -> int:
+    """For the named endpoints, or else for all."""
+    chosen = [] if names is None else [among(_q.endpoint, "names")]
+    return connection.execute(
+        select(func.count()).select_from(queue).where(*chosen), {"names": names}
+    ).scalar_one()
+
+
+def _queries(connection: Connection, wanted: Filter) -> Iterator[tuple[Select[Any], list[Column[Any]]]]:
+    """Queries for `seq` that together find the deliveries, each with the columns that it is sorted by.
+
+    An index gives rows in order only once all its leading columns are fixed, so each run is read apart.
+    """
+    states: tuple[str, ...] = _values(wanted.state)
+    if wanted.held_at is not None:
+        states = ("pending",)
+    elif wanted.unsent:
+        states = tuple(state for state in states or STATES if state in ("failed", "expired"))
+        if not states:
+            return
+    rest = list(_other_tests(connection, wanted))
+    if wanted.is_narrow:
+        in_state = [or_(*(_is_in(state, wanted) for state in states))] if states else []
+        yield select(_d.seq).where(*_label_tests(wanted, "session_id"), *in_state, *rest), [_d.seq]
+        return
+    names = _values(wanted.endpoint)
+    for state, event, name in product(states or (None,), _values(wanted.event) or (None,), names or (None,)):
+        part = replace(wanted, event=event, endpoint=name)
+        if state is None or state == "delivered":
+            yield _from_the_log(part, state, rest)
+            continue
+        sides = list(_sides(connection, part, state))
+        if event and _is_rarer(connection, event, [side for side, _ in sides]):
+            yield _from_the_log(part, state, rest)
+            continue
+        for side, by in sides:
+            yield side.where(exists().where(_d.seq == by[-1], *_label_tests(part, None), *rest)), by
+
+
+def _is_rarer(connection: Connection, event: str, sides: list[Select[Any]]) -> bool:
+    """Whether the event's index is the better way in. It counts no further than it must to tell."""
+    of_event = select(_d.seq).where(one_of(_d.event, event))
+    for count in (10, _FEW):
+        if not any(connection.scalar(side.offset(count).limit(1)) for side in sides):
+            return False
+        if not connection.scalar(of_event.offset(count).limit(1)):
+            break
+    return True
+
+
+def _from_the_log(
+    wanted: Filter, state: str | None, rest: list[Any]
+) -> tuple[Select[Any], list[Column[Any]]]:
+    """By the index that leads to the fewest rows."""
+    given = (("tenant", wanted.tenant), ("event", wanted.event), ("endpoint", wanted.endpoint))
+    index = next((name for name, value in given if value is not None), None)
+    if index == "tenant" and wanted.endpoint is not None:
+        index = "endpoint"
+    tests = [*_label_tests(wanted, index), *rest, *([_is_in(state, wanted)] if state else [])]
+    if state == "delivered":  # This steps over a backlog that nothing has been tried of.
+        tests.append(_d.seq <= select(func.max(_earlier.c.delivery_seq)).scalar_subquery())
+    return select(_d.seq).where(*tests), [_d[index], _d.seq] if index else [_d.seq]
+
+
+def _sides(
+    connection: Connection, wanted: Filter, state: str
+) -> Iterator[tuple[Select[Any], list[Column[Any]]]]:
+    """Queries of the queue or of the unsent deliveries, for as much of a filter as those tables know."""
+    if state != "pending":
+        tests = [_leading(_u.state, state), *([_u.counts.is_not(None)] if wanted.unsent else [])]
+        by = [_u.state, _u.seq]
+        for column, value in ((_u.endpoint, wanted.endpoint), (_u.tenant, wanted.tenant)):
+            if value is not None and len(by) == 2:
+                tests, by = [*tests, _leading(column, value)], [column, *by]
+        yield select(_u.seq).where(*tests), by
+        return
+    names = _values(wanted.endpoint)
+    if not names and wanted.tenant is not None:
+        theirs = (
+            select(table.c[key]).where(one_of(table.c.tenant, wanted.tenant))
+            for table, key in ((endpoints, "name"), (tenant_endpoints, "id"))
+        )
+        names = tuple({name for query in theirs for name in connection.scalars(query)})
+    elif not names:
+        yield select(_q.seq), [_q.seq]
+    for name in names:
+        yield select(_q.seq).where(_leading(_q.endpoint, name)), [_q.endpoint, _q.seq]
+
+
+def _is_in(state: str, wanted: Filter) -> ColumnElement[bool]:
+    if state == "pending":
+        return exists().where(_q.seq == _d.seq)
+    if state == "delivered":
+        return exists().where(_a.delivery_seq == _d.seq, _a.delivered_at.is_not(None))
+    counts = [_u.counts.is_not(None)] if wanted.unsent else []
+    return exists().where(_u.seq == _d.seq, _u.state + "" == state, *counts)
+
+
+def _label_tests(wanted: Filter, index: str | None) -> Iterator[ColumnElement[bool]]:
+    """Adding empty text to a column keeps the planner off its index."""
+    for column, value in (
+        (_d.tenant, wanted.tenant),
+        (_d.endpoint, wanted.endpoint),
+        (_d.event, wanted.event),
+        (_d.session_id, wanted.session),
+    ):
+        if value is not None:
+            indexed = column.name == index and not (index == "session_id" and wanted.tenant is not None)
+            yield _leading(column, value) if indexed else one_of(column + "", value)
+
+
+def _leading(column: Column[str], choice: Choice) -> ColumnElement[bool]:
+    """A test of an index's first column, by which the query is then sorted too.
+
+    PostgreSQL would look for an endpoint's newest deliveries among everyone's. Naming the value twice hides
+    from it that there is just one, so that only this index gives the order.
+    """
+    return column.in_([_storable(value) for value in _values(choice)] * 2)
+
+
+def _other_tests(connection: Connection, wanted: Filter) -> Iterator[ColumnElement[bool]]:
+    if wanted.of_tenants is not None:
+        yield (_d.tenant + "").is_not(None) if wanted.of_tenants else _d.tenant.is_(None)
+    if wanted.ids:
+        yield _d.id.in_(wanted.ids)
+    if wanted.id_prefix is not None:
+        yield _d.id.between(wanted.id_prefix, wanted.id_prefix.ljust(32, "f"))
+    if wanted.event_id is not None:
+        ids = (*_values(wanted.event_id), *map(concealed, _values(wanted.event_id)))
+        yield _d.event_seq.in_(select(events.c.seq).where(one_of(events.c.event_id, ids)))
+    if wanted.held_at is not None:
+        yield _held(connection, wanted.held_at)
+    if wanted.not_deleted:
+        yield _d.tenant.is_(None) | exists().where(tenant_endpoints.c.id == _d.endpoint)
+    if wanted.since is not None:
+        early = (
+            select(_d.seq).where(_d.created_at >= wanted.since).order_by(_d.created_at).limit(_CLOCK_SLACK)
+        )
+        first = connection.scalar(select(func.min(early.subquery().c.seq)))
+        # Adding zero keeps the planner off this column's index, which would mean a sort.
+        yield false() if first is None else (_d.seq >= first) & (_d.created_at + 0 >= wanted.since)
+
+
+def _held(connection: Connection, names: tuple[str, ...]) -> ColumnElement[bool]:
+    """A few held deliveries are quickest to list, and many are soon met by going through the pending ones."""
+    by_endpoint = (names, _PAUSED, _DISABLED)
+    lists = [*(select(_q.seq).where(_q.endpoint.in_(each)) for each in by_endpoint), select(holds.c.seq)]
+    few = [seq for query in lists for seq in connection.scalars(query.limit(_FEW))]
+    if len(few) < _FEW:
+        return _d.seq.in_(few)
+    return or_(*((_d.endpoint + "").in_(each) for each in by_endpoint), exists().where(holds.c.seq == _d.seq))
+
+
+def one_of(column: ColumnElement[str], choice: Choice) -> ColumnElement[bool]:
+    return column.in_([_storable(value) for value in _values(choice)])
+
+
+def _storable(value: str) -> str:
+    """No stored label holds a NUL or a lone surrogate, and the drivers refuse to send them."""
+    return value.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+def _values(choice: Choice) -> tuple[str, ...]:
+    return (choice,) if isinstance(choice, str) else tuple(dict.fromkeys(choice or ()))
 
 
 def tenants_of(connection: Connection, seqs: Sequence[int]) -> set[str | None]:
@@ -66,9 +315,8 @@ def endpoints_of(connection: Connection, seqs: Sequence[int]) -> set[str]:
 
 
 def states_of(connection: Connection, seqs: Sequence[int]) -> dict[int, State]:
-    return dict(
-        connection.execute(select(_d.seq, _d.state).where(among(_d.seq, "seqs")), {"seqs": seqs}).all()
-    )
+    query = select(_d.seq, _state).select_from(_with_state).where(among(_d.seq, "seqs"))
+    return dict(connection.execute(query, {"seqs": seqs}).all())
 
 
 def ids_of(connection: Connection, seqs: Sequence[int]) -> dict[int, str]:
@@ -77,21 +325,22 @@ def ids_of(connection: Connection, seqs: Sequence[int]) -> dict[int, str]:
 
 def blocker_of(connection: Connection, seq: int) -> str | None:
     """The id of the delivery that is first in this one's lane."""
-    ours, first = queue.alias(), queue.c
-    leads = (
-        (first.endpoint == ours.c.endpoint) & (first.lane == ours.c.lane) & first.phase.in_((READY, LEASED))
-    )
-    found = select(func.min(first.seq)).where(leads, first.lane.is_not(None), ours.c.seq == seq)
-    id: str | None = connection.scalar(select(_d.id).where(_d.seq == found.scalar_subquery()))
+    ours = connection.execute(select(_q.endpoint, _q.lane).where(_q.seq == seq)).first()
+    if ours is None or ours.lane is None:
+        return None
+    in_lane = select(func.min(_q.seq)).where(_q.endpoint == ours.endpoint, _q.lane == ours.lane)
+    # While a worker sends a lane, none of its rows is ready.
+    first = func.coalesce(*(in_lane.where(_q.phase == phase).scalar_subquery() for phase in (READY, BLOCKED)))
+    id: str | None = connection.scalar(select(_d.id).where(_d.seq == first, _d.seq != seq))
     return id
 
 
 def batch_of(connection: Connection, delivery: Any, reach: int) -> list[Any]:
     """The members of a delivery's batch, in order. They are among its `reach` neighbours on either side."""
-    neighbours, id = Filter(endpoint=delivery.endpoint), delivery.next_batch or delivery.batch
+    neighbours = Filter(endpoint=delivery.endpoint)
     earlier = find(connection, neighbours, reach, before=delivery.seq)
     rows = [*reversed(earlier), delivery, *find(connection, neighbours, reach, after=delivery.seq)]
-    return [row for row in rows if (row.next_batch or row.batch) == id]
+    return [row for row in rows if row.batch == delivery.batch]
 
 
 def event_id_of(connection: Connection, delivery: Any) -> str | None:
@@ -100,9 +349,7 @@ def event_id_of(connection: Connection, delivery: Any) -> str | None:
 
 
 def attempts_of(connection: Connection, seq: int) -> Sequence[Any]:
-    return connection.execute(
-        select(attempts).where(attempts.c.delivery_seq == seq).order_by(attempts.c.number)
-    ).all()
+    return connection.execute(select(attempts).where(_a.delivery_seq == seq).order_by(_a.number)).all()
 
 
 def message_of(connection: Connection, delivery: Any) -> Message | None:
@@ -110,7 +357,7 @@ def message_of(connection: Connection, delivery: Any) -> Message | None:
     row = connection.execute(select(events).where(events.c.seq == delivery.event_seq)).first()
     if row is None:
         return None
-    outcome = connection.scalar(select(queue.c.outcome).where(queue.c.seq == delivery.seq))
+    outcome = connection.scalar(select(alerts.c.outcome).where(alerts.c.seq == delivery.seq))
     return Message(
         delivery.id, delivery.event, row.payload, row.occurred_at, row.source, row.woken, row.hops, outcome
     )
@@ -132,15 +379,16 @@ def skipped(connection: Connection, wanted: Filter, limit: int, before: int | No
     return connection.execute(select(skips).where(*tests).order_by(s.seq.desc()).limit(limit)).all()
 
 
-def finished_since(
-    connection: Connection, state: State, since: float, event: str | None = None
-) -> dict[str, int]:
-    """By endpoint, how many deliveries reached a final state from `since` on."""
-    tests = [_d.state == state, _d.finished_at >= since]
-    if event is not None:
-        tests.append(one_of(_d.event, event))
-    rows = connection.execute(select(_d.endpoint + "", func.count()).where(*tests).group_by(text("1")))
-    return dict(rows.all())
+def count_delivered(connection: Connection, since: float, event: str | None = None) -> int:
+    tests = [] if event is None else [exists().where(_d.seq == _a.delivery_seq, one_of(_d.event + "", event))]
+    return connection.execute(select(func.count()).where(_a.delivered_at >= since, *tests)).scalar_one()
+
+
+def count_unsent(connection: Connection, state: State, since: float) -> tuple[int, int]:
+    """How many ended so from `since` on, and how many of those were tenants'."""
+    query = select(func.count(), func.count(_u.tenant)).where(_u.state == state, _u.finished_at >= since)
+    total, of_tenants = connection.execute(query).one()
+    return total, of_tenants
 
 
 def events_stored(connection: Connection) -> int:

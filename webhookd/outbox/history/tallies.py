@@ -4,11 +4,10 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, select, tuple_
 
-from webhookd.endpoints.stored import TENANT_IDS, is_tenants
 from webhookd.outbox.database.dialect import among, insert_rows
-from webhookd.outbox.schema import tallies
+from webhookd.outbox.schema import endpoints, tallies
 
 ByEndpoint = Mapping[str, Mapping[str, float]]
 
@@ -27,37 +26,33 @@ def histogram(name: str, values: Sequence[float]) -> dict[str, float]:
     return {f"{name}:{place}": count for place, count in buckets.items()} | {f"{name}:sum": sum(values)}
 
 
-def add(connection: Connection, endpoint: str, now: float, counts: Mapping[str, float]) -> None:
-    add_many(connection, now, {endpoint: counts}, {})
-
-
-def add_many(connection: Connection, now: float, counts: ByEndpoint, totals_only: ByEndpoint) -> None:
+def add(
+    connection: Connection, now: float, counts: ByEndpoint, own: Collection[str], totals_only: ByEndpoint
+) -> None:
+    """`own` has those of the endpoints that are the operator's."""
+    lifetime = {name: counts[name] for name in own}
     rows = [
         (hour, endpoint, name, float(value))
-        for hour, group in ((0, counts), (0, totals_only), (hour_of(now), counts))
+        for hour, group in ((0, lifetime), (0, totals_only), (hour_of(now), counts))
         for endpoint, values in group.items()
-        if hour or not is_tenants(endpoint)
         for name, value in values.items()
         if value
     ]
-    # All writers take the rows' locks in one order, so that none can deadlock.
-    insert_rows(connection, tallies, "hour endpoint name value", sorted(rows), then=_ADD)
+    # Only whoever holds an endpoint's lock writes its rows, so no two writers can deadlock.
+    insert_rows(connection, tallies, "hour endpoint name value", rows, then=_ADD)
 
 
 def between(
     connection: Connection, first: int, last: int, names: Collection[str] | None = None
 ) -> dict[str, dict[int, dict[str, float]]]:
-    """Counts by endpoint, hour and name: of the named endpoints, or else of all that are no tenant's."""
+    """Counts by endpoint, hour and name: of the named endpoints, or else of all the operator's."""
+    if names is None:
+        names = connection.scalars(select(endpoints.c.name).where(endpoints.c.tenant.is_(None))).all()
     found: dict[str, dict[int, dict[str, float]]] = {}
-    hours = select(tallies).where(among(tallies.c.hour, "hours"))
-    if names is not None:
-        parts = [among(tallies.c.endpoint, "names")]
-    else:  # Each side of the tenants' ids is read apart, so that the index serves both.
-        parts = [tallies.c.endpoint <= TENANT_IDS[0], tallies.c.endpoint >= TENANT_IDS[1]]
-    for part in parts:
-        rows = connection.execute(hours.where(part), {"hours": range(first, last + 1), "names": names})
-        for hour, endpoint, name, value in rows.all():
-            found.setdefault(endpoint, {}).setdefault(hour, {})[name] = value
+    chosen = select(tallies).where(among(tallies.c.hour, "hours"), among(tallies.c.endpoint, "names"))
+    rows = connection.execute(chosen, {"hours": range(first, last + 1), "names": names})
+    for hour, endpoint, name, value in rows.all():
+        found.setdefault(endpoint, {}).setdefault(hour, {})[name] = value
     return found
 
 
@@ -67,5 +62,7 @@ def forget(connection: Connection, names: Collection[str], now: float) -> None:
     connection.execute(delete(tallies).where(theirs), {"hours": hours, "names": names})
 
 
-def forget_old(connection: Connection, now: float) -> None:
-    connection.execute(delete(tallies).where(tallies.c.hour.between(1, hour_of(now) - _HOURS_KEPT)))
+def forget_old(connection: Connection, now: float, limit: int) -> int:
+    key = tuple_(*tallies.primary_key)
+    old = select(*tallies.primary_key).where(tallies.c.hour.between(1, hour_of(now) - _HOURS_KEPT))
+    return connection.execute(delete(tallies).where(key.in_(old.limit(limit)))).rowcount

@@ -3,98 +3,64 @@
 from collections.abc import Collection, Sequence
 
 import msgspec
-from sqlalchemy import (
-    Column,
-    ColumnElement,
-    Connection,
-    Text,
-    bindparam,
-    case,
-    column,
-    delete,
-    exists,
-    func,
-    or_,
-    select,
-    text,
-    update,
-)
+from sqlalchemy import Connection, bindparam, case, delete, exists, func, select, union_all, update
 
-from webhookd.endpoints.stored import TENANT_IDS
 from webhookd.event import OWN_PREFIX
-from webhookd.outbox import memos
-from webhookd.outbox.database.dialect import among, is_sqlite
+from webhookd.outbox import endpoints, memos
+from webhookd.outbox.database.dialect import among
+from webhookd.outbox.history.search import count_pending
 from webhookd.outbox.schema import (
     AT_ONCE,
-    HELD,
-    LEASED,
     TIMED,
-    UNSENT,
+    alerts,
+    arrivals,
     deliveries,
-    endpoints,
+    holds,
     queue,
     skips,
     tenant_endpoints,
 )
+from webhookd.outbox.schema import endpoints as endpoint_rows
 from webhookd.outbox.schema import memos as memo_table
+from webhookd.outbox.schema import unsent as unsent_rows
 from webhookd.policy import Health
 
 NOT_REDACTED = "it could not be redacted"  # how the reason for such a skip begins
 
-_d = deliveries.c
-_pending = (_d.endpoint == bindparam("name")) & (_d.state == "pending")
-_queued_at = (
-    select(queue.c.queued_at)
-    .join_from(deliveries, queue, queue.c.seq == _d.seq)
-    .where(_pending)
-    .order_by(_d.seq)
-    .limit(1)
-)
+_q, _u, _e = queue.c, unsent_rows.c, endpoint_rows.c
+_pending = _q.endpoint == bindparam("name")
+_queued_at = select(_q.queued_at).where(_pending).order_by(_q.seq).limit(1)
 _BACKLOG = select(
-    select(func.count()).select_from(deliveries).where(_pending).scalar_subquery(),
+    select(func.count()).select_from(queue).where(_pending).scalar_subquery(),
     _queued_at.scalar_subquery(),
-    _queued_at.where(queue.c.phase != TIMED).scalar_subquery(),
-    # While a worker has the first one, `due_at` is the end of its lease.
-    select(case((queue.c.phase == LEASED, AT_ONCE), else_=queue.c.due_at))
-    .where(queue.c.endpoint == bindparam("name"), queue.c.due_at.is_not(None))
-    .order_by(queue.c.due_at)
-    .limit(1)
+    _queued_at.where(_q.phase != TIMED).scalar_subquery(),
+    select(_q.due_at).where(_pending, _q.due_at.is_not(None)).order_by(_q.due_at).limit(1).scalar_subquery(),
+    select(func.count()).select_from(holds).where(holds.c.endpoint == bindparam("name")).scalar_subquery(),
+    select(func.count())
+    .select_from(alerts)
+    .where(alerts.c.endpoint == bindparam("name"), alerts.c.timer.is_not(None))
     .scalar_subquery(),
 )
-_lacks_key = queue.c.timer.is_not(None) & (queue.c.phase == HELD)
-_UNREADABLE = (
-    select(queue.c.endpoint, func.count())
-    .where(_lacks_key, among(queue.c.endpoint, "names"))
-    .group_by(queue.c.endpoint)
-)
-_TROUBLED = select(endpoints.c.name).where(
-    or_(endpoints.c.paused.is_not(None), endpoints.c.health != msgspec.json.encode(Health()).decode())
-)
-# These name no table, so that `unsent` can name it together with an index.
-_name, _state = Column("endpoint", Text), column("state", Text)
-_recent = column("finished_at") >= bindparam("since")
+_recent = _u.finished_at >= bindparam("since")
 _UNSENT = (
     select(
-        _name,
+        _u.endpoint,
         func.count(),
-        func.count(case((_recent & (_state == "failed"), 1))),
-        func.count(case((_recent & (_state == "expired"), 1))),
+        func.count(case((_recent & (_u.state == "failed"), 1))),
+        func.count(case((_recent & (_u.state == "expired"), 1))),
     )
-    .where(text(UNSENT))
-    .group_by(_name)
+    .where(_u.counts.is_not(None), among(_u.endpoint, "names"))
+    .group_by(_u.endpoint)
 )
-# Every event's name passes the last test. It leads SQLite to the index that needs no look at the rows.
-_TENANTS_PENDING = select(func.count()).where(_d.tenant.is_not(None), _d.state == "pending", _d.event > "")
-_for_tenants = queue.c.endpoint.between(*TENANT_IDS)
-_TENANTS_WAIT = select(queue.c.endpoint).where(
-    _for_tenants,
-    queue.c.due_at.is_not(None),
-    exists().where(tenant_endpoints.c.id == queue.c.endpoint, tenant_endpoints.c.disabled.is_(None)),
-    ~exists().where(
-        endpoints.c.name == queue.c.endpoint,
-        endpoints.c.paused.is_not(None),
-        endpoints.c.paused_until.is_(None),
-    ),
+_busy = union_all(
+    select(_e.name).where(_e.due_at.is_not(None)),
+    select(_e.name).where(_e.paused.is_not(None), _e.paused_until.is_not(None)),
+    select(arrivals.c.endpoint).where(arrivals.c.tenant.is_not(None)),
+).subquery()
+_TENANTS_WAIT = select(_busy.c.name).where(
+    exists().where(_q.endpoint == _busy.c.name),
+    exists().where(tenant_endpoints.c.id == _busy.c.name, tenant_endpoints.c.disabled.is_(None)),
+    ~exists().where(_e.name == _busy.c.name, _e.paused.is_not(None), _e.paused_until.is_(None)),
 )
 _TOLD = "told"  # other memos' keys are hex digits, so the keys that begin with this stand together
 
@@ -116,29 +82,27 @@ class Unsent(msgspec.Struct, frozen=True):
 
 
 def backlogs(connection: Connection, names: Collection[str]) -> dict[str, Backlog]:
-    if not names:
-        return {}
-    unreadable = dict(connection.execute(_UNREADABLE, {"names": names}).all())
-    found = {name: connection.execute(_BACKLOG, {"name": name}).one() for name in names}
-    return {name: Backlog(*row, unreadable=unreadable.get(name, 0)) for name, row in found.items()}
-
-
-def unsent(connection: Connection, since: float, names: Collection[str] | None = None) -> dict[str, Unsent]:
-    """For the named endpoints, or else for all of the operator's."""
-    found: dict[str, Unsent] = {}
-    # SQLite would rather go by the state, and so read what has failed for every tenant.
-    table = text(deliveries.name + " INDEXED BY webhookd_deliveries_unsent" * is_sqlite(connection))
-    for part in _own(_name) if names is None else [among(_name, "names")]:
-        rows = connection.execute(_UNSENT.select_from(table).where(part), {"since": since, "names": names})
-        found |= {name: Unsent(*counts) for name, *counts in rows}
+    found = {}
+    for name in names:
+        pending, oldest_at, since, first_due, unreadable, timed = connection.execute(
+            _BACKLOG, {"name": name}
+        ).one()
+        # No row of a lane is ready while a worker has it, or before one has seen its first arrive.
+        if first_due is None and pending > unreadable + timed:
+            first_due = AT_ONCE
+        found[name] = Backlog(pending, oldest_at, since, first_due, unreadable)
     return found
 
 
-def dismiss(connection: Connection, seqs: Sequence[int], now: float) -> int:
+def unsent(connection: Connection, since: float, names: Collection[str]) -> dict[str, Unsent]:
+    rows = connection.execute(_UNSENT, {"since": since, "names": names})
+    return {name: Unsent(*counts) for name, *counts in rows}
+
+
+def dismiss(connection: Connection, seqs: Sequence[int]) -> int:
     """Note that a person has dealt with these. One that is replayed and fails again counts anew."""
-    chosen = update(deliveries).where(among(_d.seq, "seqs"), text(UNSENT))
-    latest = case((_d.finished_at > now, _d.finished_at), else_=now)  # the clock may have stepped back
-    return connection.execute(chosen.values(dismissed_at=latest), {"seqs": seqs}).rowcount
+    chosen = update(unsent_rows).where(among(_u.seq, "seqs"), _u.counts.is_not(None))
+    return connection.execute(chosen.values(counts=None), {"seqs": seqs}).rowcount
 
 
 def last_not_redacted(connection: Connection) -> tuple[float, str] | None:
@@ -149,11 +113,13 @@ def last_not_redacted(connection: Connection) -> tuple[float, str] | None:
 
 def failing_or_paused(connection: Connection) -> list[str]:
     """Of the operator's endpoints."""
-    return [name for part in _own(endpoints.c.name) for name in connection.scalars(_TROUBLED.where(part))]
+    return [
+        name for name, state in endpoints.own(connection).items() if state.paused or state.health != Health()
+    ]
 
 
 def tenants_pending(connection: Connection) -> int:
-    return connection.execute(_TENANTS_PENDING).scalar_one()
+    return count_pending(connection) - count_pending(connection, endpoints.own_with_backlog(connection))
 
 
 def tenants_wait(connection: Connection) -> bool:
@@ -162,18 +128,27 @@ def tenants_wait(connection: Connection) -> bool:
 
 
 def tenants_lack_key(connection: Connection) -> bool:
-    return connection.scalar(select(queue.c.seq).where(_lacks_key, _for_tenants).limit(1)) is not None
+    theirs = exists().where(tenant_endpoints.c.id == holds.c.endpoint)
+    return connection.scalar(select(holds.c.seq).where(theirs).limit(1)) is not None
 
 
-def oldest_and_newest_of_tenants(connection: Connection) -> list[str]:
+def some_of_tenants(connection: Connection, most: int) -> set[str]:
+    """Their oldest and their newest endpoint, and some that have a backlog."""
     id = tenant_endpoints.c.id
-    return [each for end in (id, id.desc()) for each in connection.scalars(select(id).order_by(end).limit(1))]
+    queries = (
+        select(id).order_by(id).limit(1),
+        select(id).order_by(id.desc()).limit(1),
+        _TENANTS_WAIT.limit(most),
+    )
+    return {each for query in queries for each in connection.scalars(query)}
 
 
 def has_only_own_events(connection: Connection, name: str) -> bool:
     """Whether an endpoint has a backlog, and nothing but webhookd's own events are in it."""
-    first = select(_d.seq).where(_pending).limit(1)
-    others = first.where(~_d.event.startswith(OWN_PREFIX))
+    first = select(_q.seq).where(_pending).limit(1)
+    others = first.join(deliveries, deliveries.c.seq == _q.seq).where(
+        ~deliveries.c.event.startswith(OWN_PREFIX)
+    )
     return not connection.scalar(others, {"name": name}) and bool(connection.scalar(first, {"name": name}))
 
 
@@ -191,8 +166,3 @@ def note_told(connection: Connection, name: str, kind: str | None, now: float) -
         memos.remember(connection, {key: f"{kind} {name}"}, now)
     else:
         connection.execute(delete(memo_table).where(memo_table.c.key == key))
-
-
-def _own(name: ColumnElement[str]) -> list[ColumnElement[bool]]:
-    """The names on either side of tenants' ids. Joined by OR, they would be read by a scan of all."""
-    return [name <= TENANT_IDS[0], name >= TENANT_IDS[1]]

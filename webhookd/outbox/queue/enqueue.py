@@ -1,24 +1,39 @@
-"""Storing events, each with a delivery and a queue row for every endpoint that gets it."""
+"""Accepting, in two statements on PostgreSQL: one reads where events may go, and one writes everything.
 
-from collections.abc import Sequence
-from functools import cache
+Neither takes an endpoint's lock, and neither reads what another accepting transaction writes. So callers
+wait for nobody, and do not abort each other under SERIALIZABLE.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cache, lru_cache
+from typing import Any
 
 import msgspec
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Select, bindparam, exists, text
 
+from webhookd.clock import Clock
 from webhookd.config.model import Endpoint
-from webhookd.outbox import capacity, memos
-from webhookd.outbox.database.dialect import insert_rows, next_seqs
+from webhookd.outbox import capacity, memos, rules, tenants, workers
+from webhookd.outbox.database.dialect import among, insert_rows, is_sqlite, next_seqs
 from webhookd.outbox.queue import order
-from webhookd.outbox.schema import AT_ONCE, NEW, READY, TIMED, deliveries, events, queue
+from webhookd.outbox.schema import (
+    TIMED,
+    alerts,
+    arrivals,
+    deliveries,
+    endpoints,
+    events,
+    instance,
+    queue,
+    tenant_endpoints,
+    unsent,
+    usage,
+)
 from webhookd.policy import Moment
 from webhookd.rules import prompts
 
 _CONCEALED = "concealed:"
 _LONGEST_ID = 200
-_EVENT = "seq event_id occurred_at source woken hops size payload"
-_DELIVERY = "seq id event_seq endpoint event session_id created_at state attempts tenant"
-_QUEUE = "seq endpoint size queued_at queued_awake phase due_at lane session timer prompt directed"
 
 
 class NewEvent(msgspec.Struct, kw_only=True):
@@ -32,8 +47,19 @@ class NewEvent(msgspec.Struct, kw_only=True):
     hops: int = 0
     payload: bytes = b""  # It is redacted, and encrypted if the config says so.
     deliveries: dict[Endpoint, str] = {}  # The id of each.
+    overflow: dict[Endpoint, str] = {}  # The same, for endpoints that have stopped collecting.
     prompt: str | None = None  # The key of the prompt that it opens or ends.
     follows_alert: bool = False  # It is a reminder, or tells an alerted endpoint how the prompt ended.
+
+
+class Routes(msgspec.Struct):
+    """What accepting has to know of the outbox."""
+
+    moment: Moment
+    of_tenants: dict[str, list[Endpoint]]  # Nothing is cached, so a new endpoint gets the very next event.
+    stopped: set[str]
+    gateways: set[str]
+    any_woken: bool = False  # Whether the loop guard knows any of the sessions.
 
 
 def as_column(text: str) -> str:
@@ -50,45 +76,247 @@ def readable(stored_id: str | None) -> str | None:
     return None if stored_id is None or stored_id.startswith(_CONCEALED) else stored_id
 
 
+def read_routes(
+    connection: Connection,
+    clock: Clock,
+    owners: Collection[str],
+    names: Collection[str] | None,
+    sessions: Collection[str],
+) -> Routes:
+    """For the tenants in `owners`, and for the operator's endpoints `names` with the loop guard's keys."""
+    time, routes = workers.reading_time(connection), Routes(Moment(0, 0), {}, set(), set())
+    if owners:
+        rows = connection.execute(_of_tenants(time), {"tenants": owners}).all()
+        for *_, id, tenant, patterns, disabled, stopped in sorted(rows, key=lambda row: row[3] or ""):
+            if id is not None:
+                routes.of_tenants.setdefault(tenant, []).append(_for_matching(id, tenant, patterns, disabled))
+                routes.stopped.update([id] if stopped else ())
+    if names is not None or not owners:
+        rows = connection.execute(_of_operator(time), {"names": names, "keys": sessions}).all()
+        routes.stopped.update(row.name for row in rows if row.stopped)
+        routes.gateways.update(row.name for row in rows if row.gateway)
+        routes.any_woken = bool(rows[0].any_woken)
+    routes.moment = workers.moment_from(rows[0], clock)
+    return routes
+
+
+@cache
+def _of_tenants(time: "Select[*tuple[Any, ...]]") -> "Select[*tuple[Any, ...]]":
+    t = tenant_endpoints.c
+    return (
+        time.add_columns(t.id, t.tenant, t.events, t.disabled, endpoints.c.stopped)
+        .outerjoin_from(instance, tenant_endpoints, among(t.tenant, "tenants"))
+        .outerjoin(endpoints, endpoints.c.name == t.id)
+    )
+
+
+@cache
+def _of_operator(time: "Select[*tuple[Any, ...]]") -> "Select[*tuple[Any, ...]]":
+    e, any_woken = endpoints.c, exists().where(among(rules.states.c.key, "keys")).label("any_woken")
+    return time.add_columns(e.name, e.stopped, e.gateway, any_woken).outerjoin_from(
+        instance, endpoints, among(e.name, "names") & (e.stopped | e.gateway)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _for_matching(id: str, tenant: str, patterns: str, disabled: str | None) -> Endpoint:
+    return Endpoint(id, tenant=tenant, events=tenants.decode_events(patterns), enabled=not disabled)
+
+
+class _Delivery(msgspec.Struct, omit_defaults=True, gc=False):
+    """The columns of a new delivery's rows. `place` is that of its event, counted from 1."""
+
+    place: int
+    id: str
+    endpoint: str
+    event: str
+    session_id: str
+    tenant: str | None
+    size: int
+    phase: int | None = None  # None if it overflows, and so gets no row in the queue.
+    due_at: float | None = None
+    lane: int | None = None
+    session: int | None = None
+    directed: bool | None = None
+    prompt: str | None = None
+    timer: float | None = None
+
+
 def enqueue(
-    connection: Connection, new: Sequence[NewEvent], moment: Moment, room: int | None
+    connection: Connection,
+    new: Sequence[NewEvent],
+    moment: Moment,
+    room: float | None,
+    *,
+    charge: bool = True,
 ) -> Sequence[int]:
-    """Returns the numbers of the deliveries. Raises NoRoom if they take more than `room` bytes."""
+    """Returns the numbers of the deliveries. Raises NoRoom if they take more than `room` bytes.
+
+    Without `charge`, the notes say what was stored, and the worker that reads them adds it to the usage.
+    """
     if not new:
         return ()
-    count = sum([len(event.deliveries) for event in new])
-    needed = sum([len(event.payload) for event in new]) + count * capacity.ROW_BYTES
+    rows, notes = [], dict[tuple[str, str | None, int | None], list[int]]()
+    needed, session_key, now = 0, cache(order.session_key) if len(new) > 1 else order.session_key, moment.now
+    for place, event in enumerate(new, 1):
+        size = stored = len(event.payload)
+        for endpoint, id in (*event.deliveries.items(), *event.overflow.items()):
+            row = _Delivery(place, id, endpoint.name, event.name, event.session_id, event.tenant, size)
+            if endpoint in event.deliveries:
+                _put_in_line(row, event, endpoint, session_key(event.session_id), now)
+            rows.append(row)
+            note = notes.setdefault((row.endpoint, row.tenant, row.lane), [0, 0])
+            note[0] += 0 if row.phase is None else size + capacity.ROW_BYTES
+            note[1] += 0 if charge else stored + capacity.ROW_BYTES
+            needed, stored = needed + stored + capacity.ROW_BYTES, 0
     if room is not None and needed > room:
         raise capacity.NoRoom(needed)
-    capacity.charge(connection, needed)
+    write = _write_to_sqlite if is_sqlite(connection) else _write_to_postgres
+    note_rows = [(*key, *sizes) for key, sizes in notes.items()]
+    return write(connection, new, rows, note_rows, needed if charge else 0, moment)
 
-    seqs = next_seqs(connection, deliveries, count)
-    unused, session_key, now = iter(seqs), cache(order.session_key), moment.now
-    event_rows, delivery_rows, queue_rows = [], [], []
-    for event_seq, e in zip(next_seqs(connection, events, len(new)), new, strict=True):
-        size, session = len(e.payload), session_key(e.session_id)
-        occurred_at = e.occurred_at or now
-        event_rows.append((event_seq, e.event_id, occurred_at, e.source, e.woken, e.hops, size, e.payload))
-        for endpoint, id in e.deliveries.items():
-            seq, name = next(unused), endpoint.name
-            delivery_rows.append(
-                (seq, id, event_seq, name, e.name, e.session_id, now, "pending", 0, e.tenant)
+
+def _put_in_line(row: _Delivery, event: NewEvent, endpoint: Endpoint, session: int, now: float) -> None:
+    if event.follows_alert or (event.name == prompts.REQUEST and prompts.is_alerted(endpoint)):
+        wait = 0 if event.follows_alert else endpoint.unanswered_after or 0
+        row.phase, row.prompt, row.timer = TIMED, event.prompt, min(event.occurred_at or now, now) + wait
+        # An endpoint is told of a prompt's end although its `events` do not name that.
+        row.directed = event.name == prompts.RESOLVED or None
+    else:
+        row.lane, row.session = order.lane_of(endpoint.order, session), session
+        row.phase, row.due_at = order.place(row.lane)
+
+
+_EVENT = "seq event_id occurred_at source woken hops size payload"
+_DELIVERY = "seq id event_seq endpoint event session_id created_at tenant"
+_QUEUE = "seq endpoint phase due_at lane session size queued_at queued_awake directed"
+_ALERT = "seq endpoint prompt timer"
+_UNSENT = "seq endpoint tenant state detail finished_at counts overflow"
+_NOTE = "endpoint tenant lane backlog uncharged"
+
+
+def _write_to_sqlite(
+    connection: Connection,
+    new: Sequence[NewEvent],
+    rows: list[_Delivery],
+    notes: list[tuple[Any, ...]],
+    charged: int,
+    moment: Moment,
+) -> Sequence[int]:
+    """SQLite has no statement that writes several tables, and no round trip to save."""
+    now = moment.now
+    insert_rows(connection, arrivals, _NOTE, notes)
+    capacity.charge(connection, charged)
+    event_seqs, seqs = next_seqs(connection, events, len(new)), next_seqs(connection, deliveries, len(rows))
+    event_rows = [
+        (seq, e.event_id, e.occurred_at or now, e.source, e.woken, e.hops, len(e.payload), e.payload)
+        for seq, e in zip(event_seqs, new, strict=True)
+    ]
+    log, queued, timed, overflowing = [], [], [], []
+    for seq, d in zip(seqs, rows, strict=True):
+        log.append((seq, d.id, event_seqs[d.place - 1], d.endpoint, d.event, d.session_id, now, d.tenant))
+        if d.phase is None:
+            overflowing.append(
+                (seq, d.endpoint, d.tenant, "failed", capacity.NOT_COLLECTING, now, True, True)
             )
-            queue_rows.append((seq, name, size, now, moment.awake, *_place(e, endpoint, session, now)))
+            continue
+        queued.append(
+            (seq, d.endpoint, d.phase, d.due_at, d.lane, d.session, d.size, now, moment.awake, d.directed)
+        )
+        if d.phase == TIMED:
+            timed.append((seq, d.endpoint, d.prompt, d.timer))
     insert_rows(connection, events, _EVENT, event_rows)
-    insert_rows(connection, deliveries, _DELIVERY, delivery_rows)
-    insert_rows(connection, queue, _QUEUE, queue_rows)
+    insert_rows(connection, deliveries, _DELIVERY, log)
+    insert_rows(connection, queue, _QUEUE, queued)
+    insert_rows(connection, alerts, _ALERT, timed)
+    insert_rows(connection, unsent, _UNSENT, overflowing)
     return seqs
 
 
-def _place(event: NewEvent, endpoint: Endpoint, session: int, now: float) -> tuple[object, ...]:
-    """A new queue row's phase, due_at, lane, session, timer, prompt and directed."""
-    if event.follows_alert or (event.name == prompts.REQUEST and prompts.is_alerted(endpoint)):
-        wait = 0 if event.follows_alert else endpoint.unanswered_after or 0
-        timer = min(event.occurred_at or now, now) + wait
-        # An endpoint is told of a prompt's end although its `events` do not name that.
-        return TIMED, None, None, None, timer, event.prompt, event.name == prompts.RESOLVED or None
-    lane = order.lane_of(endpoint.order, session)
-    if lane is None:
-        return READY, AT_ONCE, None, session, None, None, None
-    return NEW, 0.0, lane, session, None, None, None
+def _write_to_postgres(
+    connection: Connection,
+    new: Sequence[NewEvent],
+    rows: list[_Delivery],
+    notes: list[tuple[Any, ...]],
+    charged: int,
+    moment: Moment,
+) -> Sequence[int]:
+    """The rows go as one JSON value, and the payloads as another, since each parameter costs the driver."""
+    start, event_rows = 1, []
+    for e in new:
+        event_rows.append(
+            (e.event_id, e.occurred_at or moment.now, e.source, e.woken, e.hops, start, len(e.payload))
+        )
+        start += len(e.payload)
+    given = {
+        "events": event_rows,
+        "deliveries": rows,
+        "notes": notes,
+        "now": moment.now,
+        "awake": moment.awake,
+        "charged": charged,
+    }
+    phases = {row.phase for row in rows}
+    statement = _one_statement(TIMED in phases, None in phases, bool(charged))
+    values = {"given": msgspec.json.encode(given).decode(), "payloads": b"".join([e.payload for e in new])}
+    return connection.scalars(statement, values).all()
+
+
+@cache
+def _one_statement(timed: bool, overflowing: bool, charged: bool) -> Any:
+    """It names only the tables that get a row, since PostgreSQL may have to plan it each time."""
+
+    def insert(table: Any, columns: str, select: str) -> str:
+        return f"to_{table.name} AS (INSERT INTO {table.name} ({', '.join(columns.split())}) SELECT {select})"
+
+    parts = [
+        """g AS MATERIALIZED (SELECT * FROM json_to_record(CAST(CAST(:given AS text) AS json)) AS
+            g(events json, deliveries json, notes json, now float8, awake float8, charged bigint))""",
+        """e AS MATERIALIZED (
+            SELECT nextval('webhookd_events_seq_seq') AS seq, v FROM g, json_array_elements(events) AS v)""",
+        """d AS MATERIALIZED (
+            SELECT nextval('webhookd_deliveries_seq_seq') AS seq, now, awake, d.*
+            FROM g, json_to_recordset(deliveries) AS d(
+                place int, id text, endpoint text, event text, session_id text, tenant text, size int,
+                phase int, due_at float8, lane bigint, session bigint, directed boolean, prompt text,
+                timer float8))""",
+        insert(
+            events,
+            _EVENT,
+            """seq, v ->> 0, CAST(v ->> 1 AS float8), v ->> 2, CAST(v ->> 3 AS boolean), CAST(v ->> 4 AS int),
+            CAST(v ->> 6 AS int), substr(CAST(:payloads AS bytea), CAST(v ->> 5 AS int), CAST(v ->> 6 AS int))
+            FROM e""",
+        ),
+        insert(
+            deliveries,
+            _DELIVERY,
+            "seq, id, (ARRAY(SELECT seq FROM e))[place], endpoint, event, session_id, now, tenant FROM d",
+        ),
+        insert(
+            queue,
+            _QUEUE,
+            """seq, endpoint, phase, due_at, lane, session, size, now, awake, directed
+            FROM d WHERE phase IS NOT NULL""",
+        ),
+        insert(
+            arrivals,
+            _NOTE,
+            """v ->> 0, v ->> 1, CAST(v ->> 2 AS bigint), CAST(v ->> 3 AS bigint), CAST(v ->> 4 AS bigint)
+            FROM g, json_array_elements(notes) AS v""",
+        ),
+    ]
+    if timed:
+        parts.append(insert(alerts, _ALERT, f"seq, endpoint, prompt, timer FROM d WHERE phase = {TIMED}"))
+    if overflowing:
+        reason = "CAST(:reason AS text)"
+        parts.append(
+            insert(
+                unsent,
+                _UNSENT,
+                f"seq, endpoint, tenant, 'failed', {reason}, now, true, true FROM d WHERE phase IS NULL",
+            )
+        )
+    if charged:
+        parts.append(insert(usage, "bytes", "charged FROM g"))
+    statement = text(f"WITH {', '.join(parts)} SELECT seq FROM d")
+    return statement.bindparams(bindparam("reason", capacity.NOT_COLLECTING)) if overflowing else statement

@@ -10,10 +10,12 @@ from sqlalchemy import Connection, text
 from webhookd.outbox.database.dialect import decode_rows, is_sqlite
 
 _KEYS = """(SELECT value ->> 0 AS endpoint, CAST(value ->> 1 AS BIGINT) AS lane,
-    CAST(value ->> 2 AS BIGINT) AS seq, CAST(value ->> 3 AS DOUBLE PRECISION) AS at
-    FROM json_array_elements(CAST(:keys AS json))) AS k"""
+    CAST(value ->> 2 AS BIGINT) AS seq FROM json_array_elements(CAST(:keys AS json))) AS k"""
 _SQLITE_KEYS = """(SELECT json_extract(value, '$[0]') AS endpoint, json_extract(value, '$[1]') AS lane,
-    json_extract(value, '$[2]') AS seq, json_extract(value, '$[3]') AS at FROM json_each(:keys)) AS k"""
+    json_extract(value, '$[2]') AS seq FROM json_each(:keys)) AS k"""
+# A statement may say `seq NOT IN {leased}`, with that parameter a JSON list.
+_LEASED = "(SELECT CAST(value AS BIGINT) FROM json_array_elements_text(CAST(:leased AS json)))"
+_SQLITE_LEASED = "(SELECT value FROM json_each(:leased))"
 
 
 class Key(NamedTuple):
@@ -22,7 +24,6 @@ class Key(NamedTuple):
     endpoint: str
     lane: int | None = None
     seq: int = 0
-    at: float = 0.0
 
 
 class ForEach:
@@ -33,8 +34,8 @@ class ForEach:
 
     def __init__(self, *, sqlite: str, postgres: str) -> None:
         self._statements = {
-            True: text(sqlite.format(keys=_SQLITE_KEYS)),
-            False: text(postgres.format(keys=_KEYS)),
+            True: text(sqlite.format(keys=_SQLITE_KEYS, leased=_SQLITE_LEASED)),
+            False: text(postgres.format(keys=_KEYS, leased=_LEASED)),
         }
 
     @classmethod
@@ -50,31 +51,32 @@ class ForEach:
         )
 
     @classmethod
-    def update(cls, changes: str, where: str, *, keys: str = "true", rows: str = "true") -> Self:
-        """Only keys that meet `keys` are visited, and of their rows only those that meet `rows` change."""
+    def update(cls, changes: str, where: str, *, keys: str = "true") -> Self:
+        """Only keys that meet `keys` are visited."""
         start, picked = (
             f"UPDATE webhookd_queue SET {changes}",
             f"SELECT seq FROM webhookd_queue WHERE {where}",
         )
         return cls(
-            sqlite=f"""{start} WHERE {rows} AND seq IN (
+            sqlite=f"""{start} WHERE seq IN (
                 SELECT q.seq FROM {{keys}} CROSS JOIN webhookd_queue AS q
                 WHERE {keys} AND q.seq IN ({picked}))""",
-            postgres=f"""{start} WHERE {rows} AND seq = ANY(ARRAY(
+            postgres=f"""{start} WHERE seq = ANY(ARRAY(
                 SELECT q.seq FROM {{keys}}, LATERAL ({picked}) AS q WHERE {keys}))""",
         )
 
-    def run_limited(self, connection: Connection, limits: Mapping[Key, int]) -> list[Any]:
+    def run_limited(self, connection: Connection, limits: Mapping[Key, int], **parameters: Any) -> list[Any]:
         """Each key gets at least its limit. SQLite takes one for a statement, so like sizes share it."""
         groups = defaultdict(list)
         for key, limit in limits.items():
             groups[limit.bit_length() // 2].append(key)
         runs = [
-            self.run(connection, keys, limit=max([limits[key] for key in keys])) for keys in groups.values()
+            self.run(connection, keys, limit=max([limits[key] for key in keys]), **parameters)
+            for keys in groups.values()
         ]
         return [row for rows in runs for row in rows]
 
-    def run(self, connection: Connection, keys: Sequence[Key], **parameters: int) -> Sequence[Any]:
+    def run(self, connection: Connection, keys: Sequence[Key], **parameters: Any) -> Sequence[Any]:
         if not keys:
             return ()
         sqlite, encoded = is_sqlite(connection), msgspec.json.encode(keys).decode()

@@ -3,16 +3,16 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, exists, select
 
 from webhookd.clock import span
 from webhookd.config.model import Endpoint
 from webhookd.outbox import endpoints
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.history.retention import BATCH
-from webhookd.outbox.queue import finish
-from webhookd.outbox.queue.notices import Notice
-from webhookd.outbox.schema import HELD, State, deliveries, events, queue, tenant_endpoints
+from webhookd.outbox.queue.changes import Changes
+from webhookd.outbox.queue.leases import Notice
+from webhookd.outbox.schema import State, deliveries, events, holds, queue, tenant_endpoints
 from webhookd.policy import Moment
 
 _PEEK = 20  # Of an endpoint's oldest deliveries, to see whether any is overdue.
@@ -27,37 +27,34 @@ class Overdue:
     state: State
     reason: str
 
-    def end_some(self, connection: Connection, now: float) -> Notice | None:
-        locked = endpoints.lock(connection, self.name)
-        found = self.oldest(connection, BATCH)
-        ended = finish.end(connection, self.name, list(found), self.state, self.reason, now)
-        endpoints.forget_deleted(connection, [locked])
+    def end_some(self, connection: Connection, moment: Moment) -> Notice | None:
+        if not (locked := endpoints.lock_known(connection, [self.name])):
+            return None
+        found, changes = self.oldest(connection, BATCH), Changes(connection, locked, moment)
+        ended = changes.end(self.name, found, self.state, self.reason)
+        changes.write()
+        endpoints.save(connection, locked.values(), moment.now)
         if not ended:
             return None
-        facts = self.name, self.reason, *found[ended[0]], len(ended)
+        facts = self.name, locked[self.name].tenant, self.reason, *found[ended[0]], len(ended)
         return Notice("expired" if self.state == "expired" else "delivery_failed", *facts)
 
     def oldest(self, connection: Connection, limit: int) -> dict[int, tuple[str, str]]:
-        oldest = (
-            select(*deliveries.c["seq", "event", "id", "event_seq"])
-            .where(deliveries.c.endpoint == self.name, deliveries.c.state == "pending")
-            .order_by(deliveries.c.seq)
-            .limit(limit)
-            .subquery()
-        )
+        oldest = select(queue.c.seq).where(queue.c.endpoint == self.name).order_by(queue.c.seq).limit(limit)
         rows = connection.execute(
-            select(oldest.c.seq, oldest.c.event, oldest.c.id)
-            .join_from(oldest, queue, queue.c.seq == oldest.c.seq)
-            .join(events, events.c.seq == oldest.c.event_seq)
-            .where(self.test)
+            select(*deliveries.c["seq", "event", "id"])
+            .join_from(queue, deliveries, deliveries.c.seq == queue.c.seq)
+            .join(events, events.c.seq == deliveries.c.event_seq)
+            .where(queue.c.seq.in_(oldest.correlate(None)), self.test)
         )
         return {seq: (event, id) for seq, event, id in rows.all()}
 
 
 def keyless(connection: Connection, keep: float, now: float) -> list[Overdue]:
     """The tests for deliveries that have lacked their encryption key for longer than `keep`."""
-    test = queue.c.timer.is_not(None) & (queue.c.phase == HELD) & (queue.c.timer < now - keep)
-    names = connection.scalars(select(queue.c.endpoint).where(test).distinct())
+    long_held = holds.c.held_at < now - keep
+    names = connection.scalars(select(holds.c.endpoint).where(long_held).distinct())
+    test = exists().where(holds.c.seq == queue.c.seq, long_held)
     found = [Overdue(name, test, "expired", _held_reason(keep)) for name in names]
     return [each for each in found if each.oldest(connection, _PEEK)]
 
@@ -81,12 +78,12 @@ def is_held(endpoint: Endpoint | None, state: EndpointState) -> bool:
     return bool(endpoint is None or endpoint.hold or state.paused)
 
 
-def note_held(connection: Connection, names: Collection[str], now: float) -> None:
+def note_held(connection: Connection, held: Collection[EndpointState], now: float) -> None:
     """A hold that the config causes counts from when a worker first sees it."""
-    for name in sorted(names):
-        state = endpoints.lock(connection, name)
+    locked = endpoints.lock(connection, {state.name: state.tenant for state in held}).values()
+    for state in locked:
         state.held_since = state.held_since or now
-        endpoints.save(connection, state)
+    endpoints.save(connection, locked, now)
 
 
 def expiry_reason(expires_after: float) -> str:

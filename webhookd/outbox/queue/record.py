@@ -1,220 +1,334 @@
-"""Recording what a worker did: each delivery's next step, the attempt log, and the endpoint's breaker."""
+"""Recording what a worker did: the attempt log, each delivery's next step, and the endpoint's health."""
 
 import random
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from msgspec.structs import astuple, replace
-from sqlalchemy import Connection, func, select
+from msgspec.structs import replace
 
 from webhookd import policy
+from webhookd.clock import span
 from webhookd.config.model import Endpoint
-from webhookd.outbox.database.dialect import among, read_plain
+from webhookd.outbox import capacity, tenants
 from webhookd.outbox.endpoints import EndpointState
-from webhookd.outbox.queue import batches, order
-from webhookd.outbox.queue.breaker import Breaker
+from webhookd.outbox.history import tallies
+from webhookd.outbox.queue import order
 from webhookd.outbox.queue.changes import Changes
-from webhookd.outbox.queue.leases import Leased
-from webhookd.outbox.queue.notices import Kind, notice_of
-from webhookd.outbox.queue.reports import Attempt, NotSent, Report
-from webhookd.outbox.schema import BLOCKED, READY, queue
+from webhookd.outbox.queue.choice import new_batch_id
+from webhookd.outbox.queue.leases import (
+    Attempt,
+    Kind,
+    Leased,
+    Notice,
+    NotSent,
+    Past,
+    Report,
+)
+from webhookd.outbox.schema import (
+    BLOCKED,
+    HELD,
+    READY,
+    State,
+)
 from webhookd.outcome import Outcome, Result
-from webhookd.policy import Moment, Trouble
+from webhookd.policy import Health, Moment, Trouble
+from webhookd.rules import prompts
 
-_listed = among(queue.c.seq, "seqs")
-_LEASES = select(*queue.c["seq", "token", "lane"]).where(_listed)
-_TROUBLES = select(
-    *queue.c["seq", "cancel_reason", "session"],
-    func.coalesce(queue.c.tries, 0),
-    *queue.c["failed_at", "failing_awake", "blocking_since"],
-).where(_listed)
 _NOTICES: dict[str, Kind] = {"failed": "delivery_failed", "held": "held", "expired": "expired"}
+_SLOW = 0.25  # In an endpoint's pace anything slower counts as this, so that one timeout is soon forgotten.
+_PACE_REMEMBERS = 20  # requests
 
 
-def record(
-    connection: Connection,
-    reports: Mapping[Endpoint, Sequence[Report]],
-    states: Mapping[str, EndpointState],
-    moment: Moment,
-) -> Changes:
-    """The caller holds the endpoints' locks, and saves their `states`."""
-    reports, changes = _still_leased(connection, reports), Changes()
-    troubled = [
-        delivery.seq
-        for own in reports.values()
-        for report in own
-        if type(report) is Attempt
-        and (report.outcome.result is not Result.DELIVERED or report.deliveries[0].attempts)
-        for delivery in report.deliveries
-    ]
-    rows = connection.execute(_TROUBLES, {"seqs": troubled}).all() if troubled else ()
-    troubles = {row[0]: row for row in rows}
-    recorders = [_Recorder(each, states[each.name], moment, changes, troubles) for each in reports]
-    for recorder, own in zip(recorders, reports.values(), strict=True):
-        recorder.record(own)
-    changes.write(connection, moment.now)
-    for recorder in recorders:
-        recorder.breaker.finish(connection)
-    return changes
-
-
-def _still_leased(
-    connection: Connection, reports: Mapping[Endpoint, Sequence[Report]]
-) -> Mapping[Endpoint, Sequence[Report]]:
-    """The fence: a report counts only for deliveries whose rows still have its token."""
-    claimed = [each for own in reports.values() for report in own for each in report.deliveries]
-    rows = read_plain(connection, _LEASES, {"seqs": [each.seq for each in claimed]}) if claimed else ()
-    leases, stale = {row[0]: row for row in rows}, False
-    for delivery in claimed:
-        row = leases.get(delivery.seq)
-        if row and row[1] == delivery.lease.token:
-            delivery.lane = row[2]  # The entry's `order` may have changed since the claim.
-        else:
-            stale = True
-    if not stale:
-        return reports
-
-    def valid(report: Report) -> list[Leased]:
-        return [d for d in report.deliveries if d.seq in leases and leases[d.seq][1] == d.lease.token]
-
-    return {
-        endpoint: [replace(report, deliveries=valid(report)) for report in own if valid(report)]
-        for endpoint, own in reports.items()
-    }
+def record(changes: Changes, state: EndpointState, reports: Sequence[Report]) -> None:
+    """The fence: a report counts only for the deliveries that are still in the lease that it came from."""
+    leased = {each.token: {seq for seqs in each.lanes.values() for seq in seqs} for each in state.leases}
+    valid: list[Report] = []
+    for report in reports:
+        seqs = leased.get(report.deliveries[0].terms.token, ())
+        if kept := [delivery for delivery in report.deliveries if delivery.seq in seqs]:
+            valid.append(report if len(kept) == len(report.deliveries) else replace(report, deliveries=kept))
+    done = {delivery.seq for report in valid for delivery in report.deliveries}
+    state.release(done)
+    _Recorder(changes, state).record(valid)
+    for seq in state.cancelled.keys() & done:
+        del state.cancelled[seq]
 
 
 class _Recorder:
-    """Turns one endpoint's reports into changes."""
+    """Turns one endpoint's reports into changes to its deliveries and to its state."""
 
-    def __init__(
-        self, endpoint: Endpoint, state: EndpointState, moment: Moment, changes: Changes, troubles: Any
-    ) -> None:
-        self._endpoint, self._state, self._moment = endpoint, state, moment
-        self._changes, self._troubles = changes, troubles
-        self.breaker = Breaker(endpoint, state, moment, changes.notices)
+    def __init__(self, changes: Changes, state: EndpointState) -> None:
+        self._changes, self._state, self._moment = changes, state, changes.moment
+        self._disable: str | None = None  # Why a tenant's endpoint is to be disabled.
 
     def record(self, reports: Sequence[Report]) -> None:
-        name, made = self._endpoint.name, [report for report in reports if type(report) is Attempt]
-        self._changes.lanes |= {(name, report.deliveries[0].lane) for report in reports}
+        state, changes, name = self._state, self._changes, self._state.name
+        made = [report for report in reports if type(report) is Attempt]
+        changes.lanes |= {(name, report.deliveries[0].lane) for report in reports}
+        delivered = []
         for report in reports:
             if isinstance(report, NotSent):
                 self._not_sent(report)
             elif report.outcome.result is Result.DELIVERED:
-                self._succeed(report)
-            elif report.split or report.outcome.result is Result.UNKNOWN:
+                delivered.append(report)
+                # Until anything has failed, only the last success of a commit changes the state.
+                if state.last_error or report.deliveries[0].past.attempts or report.deliveries[0].past.probe:
+                    self._succeed(report.deliveries[0])
+            elif self._says_nothing(report):
                 self._try_again(report)
             else:
                 self._fail(report)
-        self._state.gateway |= any(attempt.outcome.gateway for attempt in made)
-        self.breaker.set_pace(reports, made)
-        self._changes.log(name, made)
+        if delivered:
+            self._deliver(delivered)
+        if made:
+            self._log(made)
+        if current := [each for each in reports if not state.outdates(each.deliveries[0].terms.endpoint)]:
+            self._set_pace(current)
+        if self._disable:
+            tenants.disable(changes.connection, state, self._disable)
+            changes.notices.append(Notice("disabled", name, state.tenant, self._disable))
 
-    def _succeed(self, attempt: Attempt) -> None:
-        changes, first, outcome = self._changes, attempt.deliveries[0], attempt.outcome
-        lane, seqs = (self._endpoint.name, first.lane), [delivery.seq for delivery in attempt.deliveries]
-        changes.delivered[outcome.status, outcome.detail or None, first.batch] += seqs
-        changes.moving.add(lane)
-        self.breaker.succeeded(first)
-        if first.probe:
-            changes.probe_succeeded.add(lane)
-        if first.attempts:
-            trouble = Trouble(*self._troubles[first.seq][3:])
-            self.breaker.outage_ended |= policy.blocks_too_long(self._endpoint, trouble, self._moment.now)
-            if first.lost and first.uncertain and outcome.status != 409:
-                changes.never_sent.add(lane)
+    def _says_nothing(self, attempt: Attempt) -> bool:
+        """An answer to an entry that has been replaced since is no fault of the delivery or the endpoint."""
+        outdated = self._state.outdates(attempt.deliveries[0].terms.endpoint)
+        return outdated or attempt.split or attempt.outcome.result is Result.UNKNOWN
+
+    def _log(self, made: list[Attempt]) -> None:
+        """One attempt for each member of a batch."""
+        now, changes, delivered = self._moment.now, self._changes, Result.DELIVERED
+        rows = [
+            (
+                d.seq,
+                d.past.attempts + 1,
+                a.started_at,
+                a.duration,
+                o.result,
+                o.status,
+                o.detail or None,
+                a.response,
+                d.batch,
+                a.url,
+                now if o.result is delivered else None,
+            )
+            for a in made
+            for o in (a.outcome,)
+            for d in a.deliveries
+        ]
+        changes.attempts += rows
+        counts = changes.counts[self._state.name]
+        results = [row[4] for row in rows]
+        for result in set(results):
+            counts[f"attempt:{result}"] += results.count(result)
+        if self._state.tenant is None:
+            waits = [
+                max(a.started_at + a.duration - d.queued_at, 0)
+                for a in made
+                if a.outcome.result is delivered
+                for d in a.deliveries
+            ]
+            durations = tallies.histogram("duration", [attempt.duration for attempt in made])
+            changes.totals[self._state.name] = durations | tallies.histogram("latency", waits)
+
+    def _deliver(self, made: list[Attempt]) -> None:
+        state, changes = self._state, self._changes
+        sent = [delivery for attempt in made for delivery in attempt.deliveries]
+        changes.removed += [delivery.seq for delivery in sent]
+        changes.may_have_notes += [d.seq for d in sent if d.message.name in prompts.EVENTS]
+        changes.moving[state.name].update([delivery.lane for delivery in sent])
+        changes.counts[state.name]["ended:delivered"] += len(sent)
+        state.backlog -= sum([delivery.size for delivery in sent]) + len(sent) * capacity.ROW_BYTES
+        state.last_success_at = self._moment.now
+        if not state.last_error:
+            state.health = Health()
+
+    def _succeed(self, first: Leased) -> None:
+        state, now = self._state, self._moment.now
+        if first.past.probe:
+            self._changes.probe_succeeded.add((state.name, first.lane))
+        if state.outdates(first.terms.endpoint):
+            return
+        state.last_success_at, state.failing_awake, self._disable = now, None, None
+        if state.health.failures or state.health.untried:
+            self._close_breaker(first)
+        # It seemed to be at fault, and has got through after all. So that was an outage.
+        if policy.blocks_too_long(first.terms.endpoint, self._trouble(first), now):
+            state.excused_at = now
+
+    def _trouble(self, delivery: Leased) -> Trouble:
+        trouble, state = delivery.past.trouble, self._state
+        if trouble.blocking_since is not None and trouble.blocking_since < state.excused_at:
+            trouble = replace(trouble, blocking_since=None)
+        if trouble.failing_awake is not None and trouble.failing_awake < state.afresh_awake:
+            trouble = replace(trouble, failing_awake=None)
+        return trouble
 
     def _try_again(self, attempt: Attempt) -> None:
-        """The attempt says nothing about these deliveries, so they go back with no failure counted."""
+        """The deliveries go back with no failure counted."""
         for delivery in attempt.deliveries:
-            self._describe(delivery, "pending", attempt.outcome, attempt.outcome.detail)
-            if attempt.outcome.uncertain:
-                self._changes.uncertain.append(delivery.seq)
-        self._hand_back(attempt)
+            self._hand_back(delivery, _after(delivery.past, attempt.outcome))
+        self._split(attempt)
 
     def _fail(self, attempt: Attempt) -> None:
         first, state = attempt.deliveries[0], self._state
-        trouble = Trouble(*self._troubles[first.seq][3:])
+        endpoint, trouble = first.terms.endpoint, self._trouble(first)
         outcome = replace(
             attempt.outcome, result=policy.blame(attempt.outcome.result, trouble, state.last_success_at)
         )
-        self.breaker.failed(outcome, first)
+        self._count_failure(endpoint, outcome, first)
         step = policy.next_step(
-            self._endpoint,
+            endpoint,
             outcome,
-            replace(trouble, blocking_since=None) if self.breaker.outage_ended else trouble,
+            trouble,
             self._moment,
             down=state.health.down,
             chance=random.random(),
-            success_before=policy.recent(self._endpoint, first.lease.last_success_at, attempt.started_at),
+            success_before=policy.recent(endpoint, first.terms.last_success_at, attempt.started_at),
         )
-        left = []
-        for delivery in attempt.deliveries:
-            if cancel_reason := self._troubles[delivery.seq][1]:
-                self._describe(delivery, "cancelled", outcome, cancel_reason)
-            else:
-                left.append(delivery)
+        left = [delivery for delivery in attempt.deliveries if not self._was_cancelled(delivery)]
         if isinstance(step, policy.GiveUp):
-            for delivery in left:
-                self._describe(delivery, "failed", outcome, step.reason)
-            self._notice("delivery_failed", step.reason, left)
-            self._changes.moving.add((self._endpoint.name, first.lane))
+            self._end(left, "failed", step.reason)
         elif left:
             self._retry(left, outcome, step)
 
-    def _retry(self, deliveries: list[Leased], outcome: Outcome, step: policy.Retry) -> None:
-        first, trouble = deliveries[0], step.trouble
-        lane, session = first.lane, self._troubles[first.seq][2]
-        goes_back = first.probe and lane is not None
+    def _retry(self, members: list[Leased], outcome: Outcome, step: policy.Retry) -> None:
+        first, trouble, changes = members[0], step.trouble, self._changes
+        lane, seqs = first.lane, [delivery.seq for delivery in members]
+        goes_back = first.past.probe and lane is not None
         if goes_back:
             trouble = replace(trouble, blocking_since=None)  # It goes back in line, where it blocks nothing.
         elif step.order == "step aside":
             # The members of a batch stay together, in a lane of their own.
-            lane, session = order.session_key(first.batch) if first.batch else None, None
+            lane = order.session_key(first.batch) if first.batch else None
+            changes.unordered += seqs
         elif step.order == "probe" and lane is not None:
-            self._changes.probe_behind.append(((self._endpoint.name, lane), [d.seq for d in deliveries]))
-        for delivery in deliveries:
+            changes.probe_behind.append(((self._state.name, lane), seqs))
+        for delivery in members:
             leads = lane is None or (delivery is first and not goes_back)
-            when = (READY, step.due_at, step.due_at) if leads else (BLOCKED, None, None)
-            uncertain = delivery.uncertain or outcome.uncertain or None
-            self._changes.retries.append(
-                (delivery.seq, *when, None, None, None, None, lane, session, uncertain, *astuple(trouble))
-            )
-            self._describe(delivery, "pending", outcome, outcome.detail)
+            past = replace(_after(delivery.past, outcome), trouble=trouble, lost=0, probe=False)
+            changes.placed[delivery.seq] = *((READY, step.due_at) if leads else (BLOCKED, None)), lane, past
+            changes.retries.append((delivery.seq, step.due_at if leads else None))
 
     def _not_sent(self, report: NotSent) -> None:
         if report.state == "pending":
-            self._hand_back(report)
+            for delivery in report.deliveries:
+                self._hand_back(delivery, delivery.past)
+            self._split(report)
+            if report.wait and (first := report.deliveries[0]).seq not in self._state.cancelled:
+                due_at = self._moment.now + report.wait
+                self._changes.placed[first.seq] = READY, due_at, first.lane, replace(first.past, probe=False)
+                self._changes.retries.append((first.seq, due_at))
+        elif report.state == "held":
+            held = [delivery for delivery in report.deliveries if not self._was_cancelled(delivery)]
+            for d in held:
+                self._changes.placed[d.seq] = HELD, None, d.lane, replace(d.past, probe=False)
+                self._changes.held.append(
+                    (d.seq, self._state.name, report.key_id, self._moment.now, report.reason)
+                )
+                self._changes.moving[self._state.name].add(d.lane)
+            self._notice("held", report.reason, held)
+        else:
+            self._end(report.deliveries, report.state, report.reason)
+
+    def _hand_back(self, delivery: Leased, past: Past) -> None:
+        """A row that nothing has happened to stays as it is, unless it must give up being first."""
+        if self._was_cancelled(delivery):
             return
-        self._changes.moving.add((self._endpoint.name, report.deliveries[0].lane))
-        for delivery in report.deliveries:
-            self._describe(
-                delivery, "pending" if report.state == "held" else report.state, None, report.reason
+        if past is not delivery.past or (delivery.first and delivery.lane is not None):
+            self._changes.placed[delivery.seq] = (
+                *order.place(delivery.lane),
+                delivery.lane,
+                replace(past, probe=False),
             )
-        if report.state == "held":
-            self._changes.held += [delivery.seq for delivery in report.deliveries]
-        if kind := _NOTICES.get(report.state):
-            self._notice(kind, report.reason, report.deliveries)
 
-    def _hand_back(self, report: Report) -> None:
-        seqs = [delivery.seq for delivery in report.deliveries]
-        self._changes.handed_back += seqs
+    def _split(self, report: Report) -> None:
         if report.split:
-            half = len(seqs) // 2
-            self._changes.new_batches |= {batches.new_id(): seqs[:half], batches.new_id(): seqs[half:]}
+            seqs, half = [delivery.seq for delivery in report.deliveries], len(report.deliveries) // 2
+            self._changes.new_batches |= {new_batch_id(): seqs[:half], new_batch_id(): seqs[half:]}
 
-    def _describe(self, delivery: Leased, state: str, outcome: Outcome | None, detail: str) -> None:
-        """Change a delivery's row in the log. Without an outcome, no attempt was made."""
-        attempts, status = delivery.attempts, delivery.last_status
-        if outcome:
-            attempts, status = attempts + 1, outcome.status
-        finished_at = None if state == "pending" else self._moment.now
-        batch = delivery.batch if attempts else None
-        self._changes.deliveries.append((delivery.seq, state, attempts, status, detail, finished_at, batch))
-        if finished_at:
-            self._changes.ended.append(delivery.seq)
-            self._changes.counts[self._endpoint.name][f"ended:{state}"] += 1
+    def _was_cancelled(self, delivery: Leased) -> bool:
+        """If so, it is ended now."""
+        if reason := self._state.cancelled.get(delivery.seq):
+            self._end([delivery], "cancelled", reason)
+        return bool(reason)
 
-    def _notice(self, kind: Kind, reason: str, deliveries: list[Leased]) -> None:
-        if deliveries:
-            notice = notice_of(kind, self._endpoint.name, reason, deliveries[0].message, len(deliveries))
-            self._changes.notices.append(notice)
+    def _end(self, ended: list[Leased], ending: State, reason: str) -> None:
+        for delivery in ended:
+            self._changes.remove(self._state, delivery, ending, reason)
+            self._changes.moving[self._state.name].add(delivery.lane)
+            if delivery.message.name in prompts.EVENTS:
+                self._changes.may_have_notes.append(delivery.seq)
+        if kind := _NOTICES.get(ending):
+            self._notice(kind, reason, ended)
+
+    def _count_failure(self, endpoint: Endpoint, outcome: Outcome, delivery: Leased) -> None:
+        state = self._state
+        before, last_error, state.last_error = state.health, state.last_error, outcome.detail
+        if state.tenant is not None:
+            if state.failing_awake is None:
+                state.failing_awake = self._moment.awake
+            self._disable = self._disable or reason_to_disable(endpoint, state, self._moment)
+        if outcome.result is Result.REJECTED:
+            self._close_breaker(delivery)  # It answered, and the fault is the delivery's.
+        elif outcome.result is Result.GONE and state.tenant is not None:
+            self._disable = "it answered 410 Gone"
+        elif outcome.result is Result.GONE:
+            if not state.paused:
+                state.paused, state.held_since = outcome.detail, self._moment.now
+                self._notice("paused", outcome.detail, [delivery])
+        else:
+            state.health = policy.after_failure(
+                endpoint, before, outcome.result, delivery.seq, self._moment, probe=delivery.terms.probe
+            )
+            if state.health.down and not before.down:
+                self._notice("endpoint_down", outcome.detail, [delivery])
+            elif not before.failures and last_error != outcome.detail:
+                self._notice("failing", outcome.detail, [delivery])
+
+    def _close_breaker(self, delivery: Leased) -> None:
+        health, self._state.health = self._state.health, Health()
+        if health.down:
+            self._changes.recovered[self._state.name] = health.failing_since or 0
+            self._notice("endpoint_up", "it is answering again", [delivery])
+
+    def _set_pace(self, reports: Sequence[Report]) -> None:
+        """Follow Retry-After and `rate_limit`, and note how long a request takes."""
+        state, made = self._state, [report for report in reports if type(report) is Attempt]
+        for attempt in made:
+            state.gateway |= attempt.outcome.gateway
+            if rest := attempt.outcome.retry_after:
+                state.rest_until = max(state.rest_until, attempt.started_at + attempt.duration + rest)
+        if made:
+            remembered = _PACE_REMEMBERS if state.pace else 0
+            total = sum([min(attempt.duration, _SLOW) for attempt in made]) + remembered * (state.pace or 0)
+            state.pace = max(round(total / (len(made) + remembered), 6), 1e-5)
+        if gap := policy.spacing(reports[0].deliveries[0].terms.endpoint):
+            # A start that was booked last and not used is free again. A late one pushes the next one back.
+            booked = {report.deliveries[0].start_at for report in reports}
+            for start_at in sorted(booked - {each.deliveries[0].start_at for each in made}, reverse=True):
+                if state.next_start == start_at + gap:
+                    state.next_start = start_at
+            state.next_start = max([state.next_start, *(attempt.started_at + gap for attempt in made)])
+
+    def _notice(self, kind: Kind, reason: str, about: list[Leased]) -> None:
+        if about:
+            state, message = self._state, about[0].message
+            self._changes.notices.append(
+                Notice(kind, state.name, state.tenant, reason, message.name, message.delivery_id, len(about))
+            )
+
+
+def reason_to_disable(endpoint: Endpoint, state: EndpointState, moment: Moment) -> str | None:
+    limit = endpoint.retry.give_up_after
+    if state.failing_awake is not None and state.failing_awake <= moment.awake - limit:
+        return f"it did nothing but fail for {span(limit)}: {state.last_error}"
+    return None
+
+
+def _after(past: Past, outcome: Outcome) -> Past:
+    looked_at = outcome.status not in (None, 429)
+    return replace(
+        past,
+        attempts=past.attempts + 1,
+        last_answer=outcome.status if looked_at else past.last_answer,
+        uncertain=past.uncertain or outcome.uncertain,
+        wants_probe=False,
+    )

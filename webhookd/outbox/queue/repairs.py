@@ -1,63 +1,78 @@
 """What a person does to deliveries and endpoints. Each function takes the locks that it needs."""
 
 import uuid
-from collections.abc import Collection, Mapping, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, delete, select, update
 
 from webhookd.config.model import Endpoint
-from webhookd.endpoints.stored import is_tenants
 from webhookd.errors import OutboxUnavailableError
-from webhookd.outbox import capacity, endpoints, tenants
+from webhookd.outbox import capacity, endpoints, entries
 from webhookd.outbox.database import estimates
 from webhookd.outbox.database.dialect import among, insert_rows, next_seqs, update_rows
-from webhookd.outbox.history import retention
-from webhookd.outbox.queue import finish, order
-from webhookd.outbox.schema import AT_ONCE, HELD, NEW, READY, TIMED, deliveries, events, queue
+from webhookd.outbox.endpoints import EndpointState, States
+from webhookd.outbox.history import retention, tallies
+from webhookd.outbox.queue import alerts, order
+from webhookd.outbox.queue.changes import Changes
+from webhookd.outbox.queue.leases import Past
+from webhookd.outbox.schema import HELD, TIMED, arrivals, attempts, deliveries, events, holds, queue, unsent
 from webhookd.policy import Moment
 
 CANCELLED = "cancelled by hand"
 
-_queued = among(queue.c.seq, "seqs")
 _CURRENT = (
-    select(deliveries, events.c.size, queue.c.token, queue.c.due_at)
+    select(deliveries, events.c.size, *queue.c["phase", "lane", "retry_at"])
     .join_from(deliveries, events, events.c.seq == deliveries.c.event_seq)
     .outerjoin(queue, queue.c.seq == deliveries.c.seq)
     .where(among(deliveries.c.seq, "seqs"))
     .order_by(deliveries.c.seq)
 )
+_of_deliveries = among(attempts.c.delivery_seq, "seqs")
+_ATTEMPTS = (
+    select(*attempts.c["delivery_seq", "number", "status"])
+    .where(_of_deliveries)
+    .order_by(attempts.c.delivery_seq, attempts.c.number)
+)
+_UNDELIVER = (
+    update(attempts).where(_of_deliveries, attempts.c.delivered_at.is_not(None)).values(delivered_at=None)
+)
 
 
-def pause(connection: Connection, name: str, until: float | None = None) -> None:
-    state = endpoints.lock(connection, name)
+def pause(connection: Connection, name: str, tenant: str | None, until: float | None, now: float) -> None:
+    state = endpoints.lock(connection, {name: tenant})[name]
     state.paused, state.paused_until = endpoints.PAUSED_BY_HAND, until
     state.held_since = None  # The cleaner sets it afresh.
-    endpoints.save(connection, state)
+    endpoints.save(connection, [state], now)
 
 
-def resume(connection: Connection, name: str) -> None:
-    state = endpoints.lock(connection, name)
-    state.paused, state.paused_until, state.held_since, state.rest_until = None, None, None, 0.0
-    endpoints.start_afresh(connection, state)
-    endpoints.save(connection, state)
+def resume(connection: Connection, name: str, moment: Moment) -> None:
+    for state in endpoints.lock_known(connection, [name]).values():
+        state.paused, state.paused_until, state.held_since, state.rest_until = None, None, None, 0.0
+        entries.start_afresh(connection, state, moment)
+        endpoints.save(connection, [state], moment.now)
 
 
-def try_now(connection: Connection, name: str, now: float) -> None:
+def try_now(connection: Connection, names: Collection[str], now: float) -> None:
     """Cut short the backoff and the breaker's wait, but not Retry-After or the rate limit."""
-    _probe_now(connection, name)
-    endpoints.retry_now(connection, name, after=now)
+    locked = endpoints.lock_known(connection, names).values()
+    for state in locked:
+        _probe_now(state)
+        order.retry_now(connection, state.name, after=now)
+    endpoints.save(connection, locked, now)
 
 
-def cancel(connection: Connection, seqs: Sequence[int], now: float) -> int:
+def cancel(connection: Connection, seqs: Sequence[int], moment: Moment) -> int:
     """One that a worker has is cancelled when it comes back, unless that attempt delivers it."""
-    rows = [row for row in _lock(connection, seqs) if row.state == "pending"]
-    for name, group in _by_endpoint(rows):
-        connection.execute(update(queue).where(_queued).values(cancel_reason=CANCELLED), {"seqs": group})
-        finish.end(connection, name, group, "cancelled", CANCELLED, now)
-    return len(rows)
+    rows, states = _lock(connection, seqs)
+    pending, changes = [row for row in rows if row.phase is not None], Changes(connection, states, moment)
+    for name, group in _by_endpoint(pending).items():
+        changes.cancel(name, group, CANCELLED)
+    changes.write()
+    endpoints.save(connection, states.values(), moment.now)
+    return len(pending)
 
 
 def replay(
@@ -77,70 +92,136 @@ def replay(
     """
     if not retention.hold_history(connection):
         raise OutboxUnavailableError("the log is being pruned; try again")
-    rows = [row for row in _lock(connection, seqs, to) if row.token is None or row.due_at <= moment.now]
-    deleted = _forget_deleted(connection, {row.endpoint for row in rows} | {to or ""})
-    rows = [row for row in rows if (to or row.endpoint) not in deleted]
-    pending = [row for row in rows if row.state == "pending"]
-    moved = [row for row in pending if new_id or to not in (None, row.endpoint)]
-    for name, group in _by_endpoint(moved):
-        if new_id:
-            finish.end(connection, name, group, "cancelled", "replayed under a new id", moment.now)
-        else:
-            left = connection.scalars(delete(queue).where(_queued).returning(queue.c.lane), {"seqs": group})
-            order.promote(connection, {(name, lane) for lane in left.all()})
-    staying = {row.seq for row in pending} - {row.seq for row in moved}
-    _make_due(connection, list(staying))
+    rows, states = _lock(connection, seqs, to)
+    being_sent = {seq for state in states.values() for seq in state.leased(after=moment.now)}
+    rows = [row for row in rows if row.seq not in being_sent and not states[to or row.endpoint].deleted]
+
+    def moves(row: Any) -> bool:
+        return new_id or to not in (None, row.endpoint)
 
     def copied(row: Any) -> bool:
-        return new_id or (row.state != "pending" and to not in (None, row.endpoint))
+        return new_id or (row.phase is None and moves(row))
 
+    changes = Changes(connection, states, moment)
+    for name, group in _by_endpoint(row for row in rows if row.phase is not None and moves(row)).items():
+        changes.end(name, group, "cancelled" if new_id else None, "replayed under a new id")
+    changes.write()
+    _make_due(connection, [row for row in rows if row.phase is not None and not moves(row)], states)
+
+    reopened = [row for row in rows if not copied(row) and (row.phase is None or moves(row))]
+    pasts = _reopen(connection, reopened, to)
     copies = _copy(connection, [row for row in rows if copied(row)], to, moment.now)
-    reopened = [row for row in rows if not copied(row) and row.seq not in staying]
-    update_rows(
-        connection,
-        deliveries,
-        "seq endpoint state finished_at",
-        [(row.seq, to or row.endpoint, "pending", None) for row in reopened],
-    )
-    entries = [(row.seq, row) for row in reopened] + [(seq, row) for seq, _, row in copies]
-    _enqueue(connection, entries, config, to, moment)
+    queued, lanes = [], set()
+    for seq, row in [(row.seq, row) for row in reopened] + [(seq, row) for seq, _, row in copies]:
+        name, session = to or row.endpoint, order.session_key(row.session_id)
+        lane = order.lane_of(config[name].order if name in config else "session", session)
+        past = pasts[seq].as_column() if seq in pasts else None
+        queued.append(
+            (seq, name, *order.place(lane), lane, session, row.size, moment.now, moment.awake, True, past)
+        )
+        lanes.add((name, lane))
+        states[name].backlog += row.size + capacity.ROW_BYTES
+    columns = "seq endpoint phase due_at lane session size queued_at queued_awake directed past"
+    insert_rows(connection, queue, columns, queued)
+    estimates.correct(connection)
+    changes = Changes(connection, states, moment)
+    changes.note_arrivals(lanes)
+    changes.write()
     for name in {to or row.endpoint for row in rows}:
-        _probe_now(connection, name)
+        _probe_now(states[name])
+    endpoints.save(connection, states.values(), moment.now)
     return [row.id for row in rows if not copied(row)] + [id for _, id, _ in copies]
 
 
-def _lock(connection: Connection, seqs: Sequence[int], also: str | None = None) -> Sequence[Any]:
-    """Lock the deliveries' endpoints, always in one order, and read the deliveries as they then are."""
-    names = {row.endpoint for row in connection.execute(_CURRENT, {"seqs": seqs})} | (
-        {also} if also else set()
+def held_for(connection: Connection, key_ids: Collection[str]) -> Sequence[str]:
+    """Some of the endpoints that have deliveries held for want of one of these keys."""
+    theirs = select(holds.c.endpoint).where(among(holds.c.key_id, "ids")).limit(order.PART)
+    return sorted(set(connection.scalars(theirs, {"ids": key_ids}))) if key_ids else ()
+
+
+def release_held(
+    connection: Connection, names: Collection[str], key_ids: Collection[str], now: float
+) -> None:
+    """Put back in their old places the deliveries that a worker now has the key for."""
+    states = endpoints.lock_known(connection, names)
+    held = (
+        select(*queue.c["seq", "endpoint", "phase", "lane", "retry_at"])
+        .join_from(holds, queue, queue.c.seq == holds.c.seq)
+        .where(among(holds.c.key_id, "ids"), among(holds.c.endpoint, "names"))
+        .limit(order.PART)
     )
-    for name in sorted(names):
-        endpoints.lock(connection, name)
-    return [row for row in connection.execute(_CURRENT, {"seqs": seqs}) if row.endpoint in names]
+    while rows := connection.execute(held, {"ids": key_ids, "names": states}).all():
+        _make_due(connection, rows, states)
+    for state in states.values():
+        state.look_again()
+    endpoints.save(connection, states.values(), now)
 
 
-def _forget_deleted(connection: Connection, locked: Collection[str]) -> set[str]:
-    """Return those that tenants have deleted. Locking one gave it a running state again, which must go."""
-    theirs = set(filter(is_tenants, locked))
-    if deleted := theirs - tenants.by_id(connection, theirs).keys():
-        endpoints.forget(connection, deleted)
-    return deleted
+def erase_deliveries(connection: Connection, tenant: str, moment: Moment) -> int:
+    """One batch of a tenant's, with its attempts and events, and what is counted and noted of its endpoints.
+
+    One that a worker is sending goes too. Its result then finds no lease, and is dropped.
+    """
+    retention.wait_for_history(connection)
+    theirs = select(deliveries.c.seq).where(deliveries.c.tenant == tenant).limit(retention.BATCH)
+    rows, states = _lock(connection, connection.scalars(theirs).all())
+    changes = Changes(connection, states, moment)
+    for name, group in _by_endpoint(rows).items():
+        states[name].release(set(group))
+        changes.end(name, group, None)
+    changes.write()
+    endpoints.save(connection, states.values(), moment.now)
+    tallies.forget(connection, states, moment.now)
+    return retention.prune(connection, [row.seq for row in rows])
 
 
-def _by_endpoint(rows: Sequence[Any]) -> list[tuple[str, list[int]]]:
-    grouped = groupby(sorted(rows, key=lambda row: row.endpoint), lambda row: row.endpoint)
-    return [(name, [row.seq for row in group]) for name, group in grouped]
+def erase_arrivals(connection: Connection, tenant: str) -> None:
+    theirs = delete(arrivals).where(arrivals.c.tenant == tenant).returning(arrivals.c.uncharged)
+    capacity.charge(connection, sum(connection.scalars(theirs)))
 
 
-def _make_due(connection: Connection, seqs: list[int]) -> None:
-    for phase, changes in (
-        (READY, {"due_at": AT_ONCE, "retry_at": None}),
-        (HELD, {"phase": NEW, "due_at": 0, "timer": None}),
-        (TIMED, {"phase": READY, "due_at": AT_ONCE, "timer": None}),
-    ):
-        connection.execute(
-            update(queue).where(_queued, queue.c.phase == phase).values(changes), {"seqs": seqs}
+def _lock(connection: Connection, seqs: Sequence[int], also: str | None = None) -> tuple[list[Any], States]:
+    """Lock the deliveries' endpoints, and read the deliveries as they then are."""
+    rows = connection.execute(_CURRENT, {"seqs": seqs}).all()
+    owners = {row.endpoint: row.tenant for row in rows}
+    if also and rows:
+        owners[also] = rows[0].tenant  # A delivery never changes its tenant.
+    states = endpoints.lock(connection, owners)
+    return [row for row in connection.execute(_CURRENT, {"seqs": seqs}) if row.endpoint in states], states
+
+
+def _by_endpoint(rows: Iterable[Any]) -> dict[str, list[int]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.endpoint].append(row.seq)
+    return groups
+
+
+def _make_due(connection: Connection, rows: Sequence[Any], states: States) -> None:
+    if not rows:
+        return
+    order.make_due(connection, [row.seq for row in rows])
+    alerts.release(connection, [row for row in rows if row.phase == TIMED], states)
+    if held := [row for row in rows if row.phase == HELD]:
+        connection.execute(delete(holds).where(among(holds.c.seq, "seqs")), {"seqs": [r.seq for r in held]})
+        update_rows(
+            connection, queue, "seq phase due_at", [(row.seq, *order.place(row.lane)) for row in held]
         )
+        order.start_over(connection, {(row.endpoint, row.lane) for row in held}, states)
+
+
+def _reopen(connection: Connection, rows: list[Any], to: str | None) -> dict[int, Past]:
+    """Returns what their earlier attempts have left, since the numbering of attempts goes on."""
+    pasts: dict[int, Past] = {}
+    if seqs := [row.seq for row in rows]:
+        for seq, number, status in connection.execute(_ATTEMPTS, {"seqs": seqs}).all():
+            earlier = pasts.get(seq, Past()).last_answer
+            pasts[seq] = Past(number, earlier if status in (None, 429) else status)
+        connection.execute(_UNDELIVER, {"seqs": seqs})
+        connection.execute(delete(unsent).where(among(unsent.c.seq, "seqs")), {"seqs": seqs})
+        moved = [(row.seq, to) for row in rows if to not in (None, row.endpoint)]
+        update_rows(connection, deliveries, "seq endpoint", moved)
+    return pasts
 
 
 def _copy(connection: Connection, rows: list[Any], to: str | None, now: float) -> list[tuple[int, str, Any]]:
@@ -152,34 +233,16 @@ def _copy(connection: Connection, rows: list[Any], to: str | None, now: float) -
     insert_rows(
         connection,
         deliveries,
-        "seq id event_seq endpoint event session_id created_at state attempts tenant",
+        "seq id event_seq endpoint event session_id created_at tenant",
         [
-            (seq, id, r.event_seq, to or r.endpoint, r.event, r.session_id, now, "pending", 0, r.tenant)
+            (seq, id, r.event_seq, to or r.endpoint, r.event, r.session_id, now, r.tenant)
             for seq, id, r in copies
         ],
     )
     return copies
 
 
-def _enqueue(
-    connection: Connection,
-    entries: list[tuple[int, Any]],
-    config: Mapping[str, Endpoint],
-    to: str | None,
-    moment: Moment,
-) -> None:
-    rows = []
-    for seq, row in entries:
-        name, session = to or row.endpoint, order.session_key(row.session_id)
-        lane = order.lane_of(config[name].order if name in config else "session", session)
-        rows.append((seq, name, row.size, moment.now, moment.awake, NEW, 0.0, lane, session, True))
-    columns = "seq endpoint size queued_at queued_awake phase due_at lane session directed"
-    insert_rows(connection, queue, columns, rows)
-    estimates.correct(connection)
-
-
-def _probe_now(connection: Connection, name: str) -> None:
-    state = endpoints.lock(connection, name)
+def _probe_now(state: EndpointState) -> None:
+    state.look_again()
     if state.health.down:
         state.health = msgspec.structs.replace(state.health, probe_at=0.0)
-        endpoints.save(connection, state)

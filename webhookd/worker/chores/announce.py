@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from webhookd.endpoints.stored import is_tenants
 from webhookd.event import OWN_PREFIX, to_event
 from webhookd.health.facts import EndpointFacts, Facts, gather
 from webhookd.health.judge import Finding, about, condition, judge, judge_endpoint
@@ -13,7 +12,7 @@ from webhookd.instance import Instance
 from webhookd.intake.accept import Intake
 from webhookd.outbox import Connection, endpoints, memos
 from webhookd.outbox.history import trouble
-from webhookd.outbox.queue.notices import Notice
+from webhookd.outbox.queue.leases import Notice
 from webhookd.policy import Moment
 
 _MINUTE = 60
@@ -40,7 +39,7 @@ def notices(connection: Connection, intake: Intake, seen: Sequence[Notice], mome
         if each.kind == "disabled":
             extra = {"tenant": each.tenant, "reason": each.reason}
             _emit(connection, intake, _News("endpoint_disabled", each.endpoint, extra), moment)
-    seen = [each for each in seen if not is_tenants(each.endpoint)]  # Any other trouble is the tenant's own.
+    seen = [each for each in seen if each.tenant is None]  # Any other trouble is the tenant's own.
     if seen and intake.subscribers(OWN_PREFIX + "delivery_failed"):
         for news in _loss_news(seen):
             _emit(connection, intake, news, moment)

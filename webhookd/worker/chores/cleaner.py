@@ -6,9 +6,9 @@ from functools import partial
 
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, capacity, endpoints, memos
-from webhookd.outbox.history import retention, tallies
+from webhookd.outbox.history import retention, skips, tallies
 from webhookd.outbox.queue import repairs
-from webhookd.outbox.queue.notices import Notice
+from webhookd.outbox.queue.leases import Notice
 from webhookd.worker.chores import announce
 from webhookd.worker.chores.overdue import end_overdue
 
@@ -19,9 +19,9 @@ Steps = Iterator[list[Notice]]
 
 
 class Cleaner:
-    def __init__(self, instance: Instance) -> None:
-        self._instance, self._database = instance, instance.database
-        self._not_collecting: frozenset[str] = frozenset()
+    def __init__(self, instance: Instance, worker: int) -> None:
+        self._instance, self._database, self._worker = instance, instance.database, worker
+        self._not_collecting: set[str] = set()
 
     def check(self) -> Steps:
         """What cannot wait long."""
@@ -30,25 +30,44 @@ class Cleaner:
             database.write(partial(self._end_pause, name), brief=False)
             self._instance.wake_workers()
         yield from self._watch_size()
+        if database.read(skips.need_trimming):
+            database.write(skips.trim)
         announce.check(self._instance)
 
     def sweep(self) -> Steps:
-        yield from end_overdue(self._instance)
+        yield from end_overdue(self._instance, self._worker)
         yield from self._prune()
         yield from self.check()
         while self._database.shrink():
             yield []
 
     def _end_pause(self, name: str, connection: Connection) -> None:
-        until = endpoints.lock(connection, name).paused_until
-        if until is not None and until <= self._database.moment(connection).now:
-            repairs.resume(connection, name)
+        moment = self._database.moment(connection)
+        for state in endpoints.lock_known(connection, [name]).values():
+            if state.paused_until is not None and state.paused_until <= moment.now:
+                repairs.resume(connection, name, moment)
 
     def _watch_size(self) -> Steps:
         database, max_size = self._database, self._instance.config.settings.max_size
-        while database.write(lambda c: retention.make_room(c, capacity.PRUNE_FROM * max_size)):
+
+        def pressure(connection: Connection) -> capacity.Pressure:
+            return capacity.pressure(
+                connection, capacity.used(connection), max_size, database.moment(connection).now
+            )
+
+        def mark(wrong: dict[str, str | None], connection: Connection) -> None:
+            locked = endpoints.lock(connection, wrong).values()
+            for state in locked:
+                state.stopped = state.name in pressed.stopped
+            endpoints.save(connection, locked, database.moment(connection).now)
+
+        target = capacity.PRUNE_FROM * max_size + database.read(pressure).excess
+        while database.write(lambda connection: retention.make_room(connection, target)):
             yield []
-        stopped = database.read(lambda c: self._instance.limits.not_collecting(c, capacity.used(c), max_size))
+        pressed = database.read(pressure)
+        if wrong := database.read(lambda connection: capacity.marked_wrongly(connection, pressed)):
+            database.write(partial(mark, wrong))
+        stopped = set(pressed.stopped)
         for name in sorted(stopped - self._not_collecting):
             log.error('endpoint "%s" has stopped collecting: the outbox is near max_size', name)
         for name in sorted(self._not_collecting - stopped):
@@ -63,4 +82,5 @@ class Cleaner:
             yield []
         while database.write(lambda connection: memos.forget_expired(connection, now, retention.BATCH)):
             yield []
-        database.write(lambda connection: tallies.forget_old(connection, now))
+        while database.write(lambda connection: tallies.forget_old(connection, now, 10 * retention.BATCH)):
+            yield []

@@ -8,6 +8,7 @@ from webhookd import presence
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, endpoints, workers
 from webhookd.outbox.database import estimates
+from webhookd.outbox.queue import order
 
 _CLOCK_SLACK = 2.0  # Another worker's beat may be this much newer than our reading of the clock.
 
@@ -19,12 +20,12 @@ class Heartbeat:
         self._awake, self._beat_at = 0.0, -math.inf
         self._openings = 0
 
-    def beat(self) -> tuple[int, bool]:
-        """Returns how many workers are alive, and whether the outbox is another one than at the last beat."""
+    def beat(self) -> tuple[list[workers.WorkerInfo], bool]:
+        """Returns the other live workers, and whether the outbox is another one than at the last beat."""
         database, state_dir = self._database, self._instance.config.state_dir
         dead = presence.departed(state_dir)
 
-        def write(connection: Connection) -> tuple[int, float, float, bool]:
+        def write(connection: Connection) -> tuple[list[workers.WorkerInfo], float, float, bool]:
             awake, beat_at = workers.last_beat(connection)
             now = database.moment(connection).now
             self._started_at = self._started_at or now
@@ -34,13 +35,17 @@ class Heartbeat:
             if restored := (awake < self._awake or forgotten) and self._openings == database.openings:
                 database.note_replaced(connection, "has gone back in time, as after a restore from a backup")
             if beat_at > now + _CLOCK_SLACK:
-                endpoints.follow_clock_back(connection, beat_at - now, now)
-            me = workers.WorkerInfo(self._id, socket.gethostname(), os.getpid(), self._started_at, now)
+                for name in endpoints.follow_clock_back(connection, beat_at - now, now):
+                    order.shorten_backoffs(connection, name, beat_at - now, now)
+            keys = " ".join(self._instance.intake.cipher.key_ids)
+            me = workers.WorkerInfo(self._id, socket.gethostname(), os.getpid(), self._started_at, now, keys)
             awake = workers.beat(connection, me)
-            for worker in dead:
-                workers.remove(connection, worker)
+            if dead:
+                workers.remove(connection, dead)
+                endpoints.end_leases(connection, dead, now)
             estimates.correct(connection)  # A vacuum may have kept whoever filled the queue from it.
-            return len(workers.alive(connection, now)), awake, now, restored
+            others = [each for each in workers.alive(connection, now) if each.id != self._id]
+            return others, awake, now, restored
 
         alive, self._awake, self._beat_at, restored = database.write(write)
         for worker in dead:
@@ -48,5 +53,7 @@ class Heartbeat:
         reopened, self._openings = 0 < self._openings != database.openings, database.openings
         return alive, restored or reopened
 
-    def leave(self) -> None:
-        self._database.write(lambda connection: workers.remove(connection, self._id))
+    def leave(self, unrecorded: bool) -> None:
+        self._database.write(lambda connection: workers.remove(connection, [self._id]))
+        if unrecorded:
+            self._database.write(lambda c: endpoints.end_leases(c, [self._id], self._database.moment(c).now))

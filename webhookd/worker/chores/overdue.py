@@ -6,19 +6,20 @@ from functools import partial
 from webhookd.config import Endpoint
 from webhookd.endpoints.stored import DISABLED_BY_HAND
 from webhookd.instance import Instance
-from webhookd.outbox import Connection, busy, endpoints, tenants
+from webhookd.outbox import Connection, endpoints, tenants, workers
 from webhookd.outbox.endpoints import EndpointState
-from webhookd.outbox.queue import breaker, overdue
-from webhookd.outbox.queue.notices import Notice
+from webhookd.outbox.queue import overdue
+from webhookd.outbox.queue.leases import Notice
+from webhookd.outbox.queue.record import reason_to_disable
 from webhookd.policy import Moment
 from webhookd.worker.chores import announce
 
 _PART = 500  # of tenants' endpoints, in one step
 
 
-def end_overdue(instance: Instance) -> Iterator[list[Notice]]:
+def end_overdue(instance: Instance, worker: int) -> Iterator[list[Notice]]:
     """Each step is one small transaction. It blocks."""
-    found = instance.database.read(partial(_find_own, instance))
+    found = instance.database.read(partial(_find_own, instance, worker))
     while True:
         yield from found.act()
         if found.is_last:
@@ -33,15 +34,15 @@ class _Found:
         self.moment: Moment = instance.database.moment(connection)
         self.keep = instance.config.settings.retention.failed
         self.to_end: list[overdue.Overdue] = []
-        self.last_id: str | None = None
+        self.last_id = ""
         self.is_last = False
         self._instance, self._database = instance, instance.database
-        self._newly_held: list[str] = []
+        self._newly_held: list[EndpointState] = []
         self._to_disable: list[Endpoint] = []
 
     def look_at(self, connection: Connection, endpoint: Endpoint | None, state: EndpointState) -> None:
         if not state.held_since and overdue.is_held(endpoint, state):
-            self._newly_held.append(state.name)
+            self._newly_held.append(state)
         tests = overdue.find(connection, endpoint, state, self.keep, self.moment)
         self.to_end += tests
         if endpoint and endpoint.tenant and any(test.state == "failed" for test in tests):
@@ -59,15 +60,15 @@ class _Found:
         yield []
 
     def _disable(self, endpoint: Endpoint, connection: Connection) -> list[Notice]:
-        state = endpoints.lock(connection, endpoint.name)
-        if (reason := breaker.reason_to_disable(endpoint, state, self.moment)) is None:
+        state = endpoints.lock_known(connection, [endpoint.name]).get(endpoint.name)
+        if state is None or (reason := reason_to_disable(endpoint, state, self.moment)) is None:
             return []
-        notice = breaker.disable(connection, endpoint, state, reason)
-        endpoints.save(connection, state)
-        return self._announce(connection, [notice])
+        tenants.disable(connection, state, reason)
+        endpoints.save(connection, [state], self.moment.now)
+        return self._announce(connection, [Notice("disabled", state.name, state.tenant, reason)])
 
     def _end(self, found: overdue.Overdue, connection: Connection) -> list[Notice]:
-        notice = found.end_some(connection, self._database.moment(connection).now)
+        notice = found.end_some(connection, self._database.moment(connection))
         return self._announce(connection, [notice] if notice else [])
 
     def _announce(self, connection: Connection, notices: list[Notice]) -> list[Notice]:
@@ -75,18 +76,21 @@ class _Found:
         return notices
 
 
-def _find_own(instance: Instance, connection: Connection) -> _Found:
-    found, names = _Found(instance, connection), busy.own_with_backlog(connection)
+def _find_own(instance: Instance, worker: int, connection: Connection) -> _Found:
+    found, names = _Found(instance, connection), endpoints.own_with_backlog(connection)
     found.to_end += overdue.keyless(connection, found.keep, found.moment.now)
-    known = endpoints.states(connection, names)
-    for name in names:
-        found.look_at(connection, instance.config.endpoints.get(name), known.get(name) or EndpointState(name))
+    others = {each.id for each in workers.alive(connection, found.moment.now)} - {worker}
+    for name, state in endpoints.states(connection, names).items():
+        entry = instance.config.endpoints.get(name)
+        # A worker whose config is not the one in force leaves the endpoint to those that have it.
+        if (entry and not state.outdates(entry)) or others.isdisjoint(state.followers):
+            found.look_at(connection, entry, state)
     return found
 
 
-def _find_tenants(instance: Instance, after: str | None, connection: Connection) -> _Found:
+def _find_tenants(instance: Instance, after: str, connection: Connection) -> _Found:
     found = _Found(instance, connection)
-    states = [work.state for work in busy.tenants_with_work(connection, after, _PART)]
+    states = endpoints.tenants_with_backlog(connection, after, _PART)
     stored = tenants.by_id(connection, [state.name for state in states])
     for state in states:
         if (each := stored.get(state.name)) is None:

@@ -9,8 +9,7 @@ from webhookd import openturns, spool
 from webhookd.errors import ConfigError, OutboxError, OutboxFullError
 from webhookd.instance import Instance
 from webhookd.intake.pickup import SpoolReader
-from webhookd.worker.threads import Threads
-from webhookd.worker.wakeup import Wakeup
+from webhookd.worker.threads import Threads, Wakeup
 
 log = logging.getLogger("webhookd")
 

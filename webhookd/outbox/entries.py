@@ -1,0 +1,108 @@
+"""Which form of a config's entry is in force, when processes with different configs share an outbox.
+
+The newest form is, for as long as a worker that has it is alive. Other workers leave the endpoint alone.
+"""
+
+from collections.abc import Collection, Mapping
+
+import msgspec
+from sqlalchemy import Connection
+
+from webhookd.config.model import Endpoint
+from webhookd.outbox import endpoints
+from webhookd.outbox.endpoints import PAUSED_BY_HAND, EndpointState, Version
+from webhookd.outbox.queue import order
+from webhookd.policy import Health, Moment
+
+_VERSIONS_KEPT = 8
+
+
+class Written(msgspec.Struct, frozen=True):
+    """When a config was written, as far as its own process can tell."""
+
+    modified_at: float = 0.0  # its file's time
+    age: float = 0.0  # seconds since the file came to be as it is
+
+
+def adopt(
+    connection: Connection,
+    entries: Mapping[str, Endpoint],
+    written: Written,
+    worker: int,
+    alive: Collection[int],
+    moment: Moment,
+) -> tuple[set[str], bool]:
+    """Put a worker's entries in force, unless others are to be preferred, and return the names of those.
+
+    It waits for no lock, and so also returns whether it got to all of them.
+    """
+    known = endpoints.states(connection, entries)
+    unsettled = {
+        name: None
+        for name, entry in entries.items()
+        if name not in known or known[name].outdates(entry) or worker not in known[name].followers
+    }
+    endpoints.create(connection, unsettled)
+    locked, yielded = endpoints.lock_free(connection, unsettled), set()
+    for name, state in locked.items():
+        entry, others = entries[name], [each for each in state.followers if each in alive and each != worker]
+        if not state.outdates(entry):
+            state.followers = [*others, worker] if _can_act_on(entry) else others
+            state.versions = state.versions or [_version(state, entry, written, moment)]
+            continue
+        version = _version(state, entry, written, moment)
+        if others and not (_can_act_on(entry) and version.since > state.versions[-1].since):
+            yielded.add(name)
+            if version not in state.versions:
+                state.versions.insert(-1, version)
+        else:
+            state.versions = [*(each for each in state.versions if each != version), version]
+            state.followers = [worker] if _can_act_on(entry) else []
+            put_in_force(connection, state, entry, moment)
+        del state.versions[:-_VERSIONS_KEPT]
+    for state in locked.values():
+        if state.backlog:
+            state.look_again()
+    endpoints.save(connection, locked.values(), moment.now)
+    return yielded, len(locked) == len(unsettled)
+
+
+def put_in_force(connection: Connection, state: EndpointState, entry: Endpoint, moment: Moment) -> None:
+    """What went wrong under the entry's last form is forgiven. The caller holds the lock, and saves."""
+    if state.fingerprint is not None:
+        state.gateway, state.failing_awake, state.pace = False, None, None
+        state.next_start = state.rest_until = 0.0
+        if state.paused != PAUSED_BY_HAND:
+            state.paused = None
+        if not (state.paused or entry.hold):
+            state.held_since = None
+        start_afresh(connection, state, moment)
+    ordering = f"{entry.order}, batches of {entry.batch.max}" if entry.batch else entry.order
+    if ordering != state.ordering and entry.tenant is None:
+        state.reorder_after = 0
+    state.fingerprint, state.ordering = entry.fingerprint, ordering
+
+
+def start_afresh(connection: Connection, state: EndpointState, moment: Moment) -> None:
+    """Close the breaker and make the backlog due. Time spent held must not count toward giving up."""
+    state.health = Health(untried=state.health.untried or state.health.failures > 0)
+    if state.last_error:
+        order.retry_now(connection, state.name, after=0)
+        state.excused_at, state.afresh_awake = moment.now, moment.awake
+    if state.backlog:
+        state.look_again()
+
+
+def _can_act_on(entry: Endpoint) -> bool:
+    """An entry that is bad, as when one process lacks a variable, must not stop the workers that are well."""
+    return not (entry.enabled and entry.problem)
+
+
+def _version(state: EndpointState, entry: Endpoint, written: Written, moment: Moment) -> Version:
+    """A form that was seen before keeps its time, so that restarting an old process does not renew it."""
+    same = entry.fingerprint, written.modified_at
+    known = (each for each in state.versions if (each.fingerprint, each.modified_at) == same)
+    since = moment.now - written.age
+    if state.versions and state.versions[-1].modified_at == written.modified_at:
+        since = moment.now  # The file is the same, so it is this process's environment that is new.
+    return next(known, Version(*same, since))
