@@ -1,5 +1,6 @@
 """Many tenants and transactions share one outbox, and the trouble of one must not become another's."""
 
+import itertools
 import re
 
 import pytest
@@ -61,8 +62,10 @@ def test_two_tenants_that_fill_the_outbox_cost_only_themselves(
     assert host.settled() == {"failed": 2}
     others_failures = {delivery.id for delivery in host.log()}
 
-    last = {hog: place_order(engine, outbox, n, BULK, tenant=hog) for hog in hogs for n in range(TOO_MANY)}
+    for hog, n in itertools.product(hogs, range(TOO_MANY - 1)):
+        place_order(engine, outbox, n, BULK, tenant=hog)
     host.run("flush", "--timeout", "2s", exits=None)  # A worker that starts makes what room it can.
+    last = {hog: place_order(engine, outbox, TOO_MANY - 1, BULK, tenant=hog) for hog in hogs}
     for n in range(20):
         place_order(engine, outbox, n, BULK, tenant="healthy")
 
@@ -71,7 +74,7 @@ def test_two_tenants_that_fill_the_outbox_cost_only_themselves(
     assert sorted(numbers(healthy.accepted)) == list(range(20))
     for hog in hogs:
         newest = outbox.deliveries(tenant=hog)[0]
-        assert ([newest.id], newest.state) == (list(last[hog].deliveries.values()), "failed")
+        assert [(skip.endpoint, "failed") for skip in last[hog].skipped] == [(newest.endpoint, newest.state)]
         assert SAYS_WHY.search(newest.detail)
         assert outbox.deliveries(tenant=hog, state="pending")
     eventually(lambda: host.status()["used_bytes"] <= 4 * 2**20)
@@ -93,13 +96,13 @@ def test_a_full_outbox_drops_nothing_in_silence_for_one_of_two_endpoints(
     for n in range(TOO_MANY):
         receipt = place_order(engine, outbox, n, BULK, **whose)
         assert not isinstance(receipt, WebhookdError), f"order {n} was undone: {receipt}"
-        assert set(receipt.deliveries) == set(names), f"order {n} was dropped: {receipt.skipped}"
+        assert {*receipt.deliveries, *(skip.endpoint for skip in receipt.skipped)} == set(names)
         if n % 20 == 19:
             healthy.wait_for(n + 1)  # so that it has no backlog to be blamed for
 
     assert sorted(numbers(healthy.accepted)) == list(range(TOO_MANY))
     newest = outbox.deliveries(endpoint=names[0])[0]
-    assert (newest.id, newest.state) == (receipt.deliveries[names[0]], "failed")
+    assert [(skip.endpoint, "failed") for skip in receipt.skipped] == [(names[0], newest.state)]
     assert SAYS_WHY.search(newest.detail)
 
 
@@ -122,7 +125,7 @@ def test_two_serializable_transactions_both_commit(machine, postgres_url, engine
 def test_emits_with_no_worker_add_only_events_and_deliveries(machine, database_url, engine, receiver):
     host = machine("host", database_url, entry(receiver), entry(receiver, "picky", when="extra.n < 0"))
     outbox = host.outbox
-    growing = {"webhookd_events", "webhookd_deliveries", "webhookd_queue"}
+    growing = {"webhookd_events", "webhookd_deliveries", "webhookd_queue", "webhookd_arrivals"}
     others = {name for name in inspect(engine).get_table_names() if name.startswith("webhookd_")} - growing
 
     def most_rows_during(emits):
@@ -140,3 +143,11 @@ def test_emits_with_no_worker_add_only_events_and_deliveries(machine, database_u
     assert others
     assert {name: (earlier[name], later[name]) for name in others if later[name] > earlier[name] + 200} == {}
     assert host.status()["endpoints"][0]["pending"] == 4000
+    # The notes of arrival are part of the backlog: one for each delivery, until a worker has read it.
+    notes = text("SELECT count(*) FROM webhookd_arrivals")
+    with engine.connect() as connection:
+        assert connection.scalar(notes) == 4000
+    host.run("pause", "shop")
+    host.run("run", "--until-idle")
+    with engine.connect() as connection:
+        assert connection.scalar(notes) == 0

@@ -58,7 +58,8 @@ class Dispatcher:
         flushing: bool,
     ) -> None:
         self.workers = 1  # alive, with this one
-        self.arrived = 0  # bytes, since somebody last set this to 0
+        # A hundredth of max_size has arrived, so the cleaner, which sleeps on `filling`, should look at it.
+        self.much_arrived, self.filling, self._arrived = False, Wakeup(), 0
         self.next_deadline = math.inf
         self.on_change = Wakeup()  # It is woken when the dispatcher becomes idle.
         self.has_seen_arrivals = asyncio.Event()  # Those that were there when it started.
@@ -218,7 +219,10 @@ class Dispatcher:
         self._fruitless = min(self._fruitless, 10)
         if served.notes < MOST_NOTES:
             self.has_seen_arrivals.set()
-        self._locked, self.arrived = served.locked, self.arrived + served.arrived
+        self._locked, self._arrived = served.locked, self._arrived + served.arrived
+        if self._arrived > intake.config.settings.max_size / 100:
+            self.much_arrived, self._arrived = True, 0
+            self.filling.wake()
         self._turn_at, self._idle_since = math.inf, None if claimed else self._idle_since
         if served.locked:  # Another worker's transaction is usually over in a moment.
             self._turn_at = self._not_before = max(self._not_before, now + _QUICK_POLL)

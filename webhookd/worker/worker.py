@@ -179,18 +179,18 @@ class Worker:
         swept_at = checked_at = -math.inf
         await self._dispatcher.has_seen_arrivals.wait()  # Until then an endpoint may not know of its backlog.
         while True:
-            now, much = self._instance.clock.now(), self._instance.config.settings.max_size / 100
+            now = self._instance.clock.now()
             with suppress(OutboxError):
                 if abs(now - swept_at) >= _SWEEP_EVERY:
                     swept_at = checked_at = now
                     await self._step_through(self._cleaner.sweep())
-                elif abs(now - checked_at) >= HEARTBEAT or self._dispatcher.arrived > much:
-                    checked_at, self._dispatcher.arrived = now, 0
+                elif abs(now - checked_at) >= HEARTBEAT or self._dispatcher.much_arrived:
+                    checked_at, self._dispatcher.much_arrived = now, False
                     await self._step_through(self._cleaner.check())
             if not self._swept:
                 self._swept = True
                 self._dispatcher.poll_now()
-            await asyncio.sleep(_TICK)
+            await self._dispatcher.filling.sleep(_TICK)
 
     async def _step_through(self, steps: Steps) -> None:
         began = time.monotonic()

@@ -3,16 +3,16 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 from sqlalchemy import (
     Boolean,
     Column,
     ColumnElement,
+    CompoundSelect,
     Connection,
     Dialect,
-    GenerativeSelect,
     LargeBinary,
     Select,
     Table,
@@ -30,6 +30,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import NullType
 
 Rows = Sequence[tuple[Any, ...]]
+Query: TypeAlias = "Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]"
 
 _CHUNK = 256  # rows in one SQLite statement, well inside its limit of 32,766 parameters
 
@@ -82,7 +83,7 @@ def among(column: Column[Any], parameter: str) -> ColumnElement[bool]:
     return _Among(column, bindparam(parameter, type_=_List()))
 
 
-def read_plain(connection: Connection, query: GenerativeSelect, parameters: dict[str, Any]) -> Sequence[Any]:
+def read_plain(connection: Connection, query: Query, parameters: dict[str, Any]) -> Sequence[Any]:
     """Rows of numbers and text, in no set order. On SQLite a fraction keeps 15 digits.
 
     They come as one value there, as the driver would hand the GIL to the busy event loop after each row.
@@ -92,9 +93,7 @@ def read_plain(connection: Connection, query: GenerativeSelect, parameters: dict
     return decode_rows(connection.execute(_as_json(query), parameters).scalar_one())
 
 
-def read_large(
-    connection: Connection, query: "Select[*tuple[Any, ...]]", parameters: dict[str, Any]
-) -> Sequence[Any]:
+def read_large(connection: Connection, query: Query, parameters: dict[str, Any]) -> Sequence[Any]:
     """Rows that hold payloads. As text, PostgreSQL would send two digits for each byte."""
     if is_sqlite(connection):
         return connection.execute(query, parameters).all()
@@ -177,7 +176,7 @@ def _run(connection: Connection, sql: str, table: Table, columns: str, rows: Row
 
 
 @cache
-def _as_json(query: GenerativeSelect) -> Select[Any]:
+def _as_json(query: Query) -> Select[Any]:
     return select(func.json_group_array(func.json_array(*query.subquery().c)))
 
 
