@@ -312,7 +312,7 @@ def test_in_hermes_it_uses_the_active_profile_and_installs_only_with_consent(cli
     (home := root / "profiles" / "work").mkdir(parents=True)
     (root / "active_profile").write_text("work\n")
 
-    assert "webhookd hermes install --profile work" in cli("add", "phone", NTFY, "--no-test").stderr
+    assert "run `webhookd hermes install`" in cli("add", "phone", NTFY, "--no-test").stderr
     assert bundle.record(home) is None
     cli("add", "ci", PLAIN, "--no-test", "--yes")
 
