@@ -17,7 +17,7 @@ def test_help_lists_every_command_and_imports_no_library(project):
     assert re.findall(r"^  ([a-z]+) ", done.stdout, re.M) == list(COMMANDS)
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     assert "webhookd" in imported
-    assert not imported & {"typer", "rich", "sqlalchemy", "msgspec", "ruamel", "httpx", "asyncio"}
+    assert not imported & {"typer", "rich", "sqlalchemy", "msgspec", "yaml", "httpx", "asyncio"}
 
 
 def test_a_commands_help_does_not_wait_for_the_database_library():

@@ -1,20 +1,12 @@
 """OpenTelemetry traces over HTTP. A turn's summary becomes spans in the GenAI conventions.
 
 Any key may be missing, through `fields`, `omit` or `max_body`, so the spans hold what the body shows.
+protobuf is imported only to send, since a program that only emits loads this module to check its entry.
 """
 
 from base64 import b64decode
 from hashlib import blake2b
 from typing import Any
-
-from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
-    ExportTraceServiceResponse,
-)
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from webhookd import __version__, jsontext
 from webhookd.clock import parse_iso
@@ -35,6 +27,8 @@ from webhookd.formats.destinations import otlp
 from webhookd.formats.escaping import as_text
 from webhookd.formats.failure import failed
 from webhookd.outcome import Answer, Outcome, Result
+
+Span = dict[str, Any]  # the fields of OTLP's message of that name
 
 _EVENTS = ("summary:turn", "summary:subagent")
 _CONTENT_TYPES = {"protobuf": "application/x-protobuf", "json": "application/json"}
@@ -73,6 +67,8 @@ def _batch_renderer(endpoint: Endpoint) -> RenderBatch:
         raise EntryError("options", "options.content must be true or false")
 
     def render(bodies: list[Body]) -> bytes:
+        from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
         push = ExportTraceServiceRequest()
         for body in bodies:
             if body["hook_event_name"] in _EVENTS:
@@ -117,7 +113,7 @@ def _spans(body: Body, content: bool) -> list[Span]:
     def span(name: str, timed: dict[str, Any], attributes: dict[str, Any], **fields: Any) -> Span:
         duration = _number(timed.get("duration_s"))
         start = _moment(timed.get("started_at"), max(ended - duration, 0))
-        return Span(
+        return dict(
             trace_id=_id(16, *top),
             name=name.strip(),
             start_time_unix_nano=round(start * 1e6) * 1000,
@@ -136,9 +132,9 @@ def _spans(body: Body, content: bool) -> list[Span]:
         "hermes.cost_usd": amount(extra.get("cost_usd")),
         **(_content(extra) if content else {}),
     }
-    turn = span(f"invoke_agent {agent}", extra, about, span_id=_id(8, *own), kind=Span.SPAN_KIND_INTERNAL)
+    turn = span(f"invoke_agent {agent}", extra, about, span_id=_id(8, *own), kind="SPAN_KIND_INTERNAL")
     if parent[1]:
-        turn.parent_span_id = _id(8, *parent)
+        turn["parent_span_id"] = _id(8, *parent)
     if failed(body):
         # A provider's error may quote the prompt.
         _fail(turn, extra["outcome"], as_text(extra.get("error")) if content else "")
@@ -147,23 +143,23 @@ def _spans(body: Body, content: bool) -> list[Span]:
     for place, step in enumerate(steps if isinstance(steps, list) else ()):
         if isinstance(step, dict):
             name, attributes, kind = _step(step, provider)
-            ids = {"span_id": _id(8, *own, place), "parent_span_id": turn.span_id}
+            ids = {"span_id": _id(8, *own, place), "parent_span_id": turn["span_id"]}
             spans.append(span(name, step, attributes, kind=kind, **ids))
             if step.get("failed"):
                 _fail(spans[-1], "_OTHER", "")
     return spans
 
 
-def _step(step: dict[str, Any], provider: str) -> tuple[str, dict[str, Any], int]:
+def _step(step: dict[str, Any], provider: str) -> tuple[str, dict[str, Any], str]:
     """The name, attributes and kind of a step's span."""
     name, tokens = as_text(step.get("name")), step.get("tokens")
     if step.get("kind") == "tool":
         tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
-        return f"execute_tool {name}", tool, Span.SPAN_KIND_INTERNAL
+        return f"execute_tool {name}", tool, "SPAN_KIND_INTERNAL"
     if step.get("kind") != "model":
-        return f"wait {name}", {}, Span.SPAN_KIND_INTERNAL
+        return f"wait {name}", {}, "SPAN_KIND_INTERNAL"
     call = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": name}
-    return f"chat {name}", call | _usage(tokens if isinstance(tokens, dict) else {}), Span.SPAN_KIND_CLIENT
+    return f"chat {name}", call | _usage(tokens if isinstance(tokens, dict) else {}), "SPAN_KIND_CLIENT"
 
 
 def _usage(tokens: dict[str, Any]) -> dict[str, Any]:
@@ -202,14 +198,14 @@ def _content(extra: dict[str, Any]) -> dict[str, str]:
 
 
 def _fail(span: Span, kind: str, message: str) -> None:
-    span.status.CopyFrom(Status(code=Status.STATUS_CODE_ERROR, message=message))
-    span.attributes.extend(_attributes({"error.type": kind}))
+    span["status"] = {"code": "STATUS_CODE_ERROR", "message": message}
+    span["attributes"].extend(_attributes({"error.type": kind}))
 
 
-def _attributes(values: dict[str, Any]) -> list[KeyValue]:
+def _attributes(values: dict[str, Any]) -> list[dict[str, Any]]:
     fields = {str: "string_value", int: "int_value", float: "double_value"}
     return [
-        KeyValue(key=key, value=AnyValue(**{fields[type(value)]: value}))
+        {"key": key, "value": {fields[type(value)]: value}}
         for key, value in values.items()
         if value not in (None, "")
     ]
@@ -230,8 +226,10 @@ def _number(value: Any) -> float:
     return min(amount(value) or 0.0, _LARGEST_NUMBER)
 
 
-def _json(push: ExportTraceServiceRequest) -> bytes:
+def _json(push: Any) -> bytes:
     """OTLP's JSON differs from protobuf's own in two ways: enums are numbers, and ids are hex."""
+    from google.protobuf.json_format import MessageToDict
+
     plain = MessageToDict(push, use_integers_for_enums=True)
     for entry in plain["resourceSpans"]:
         for span in entry["scopeSpans"][0]["spans"]:
@@ -241,6 +239,9 @@ def _json(push: ExportTraceServiceRequest) -> bytes:
 
 
 def _read(answer: Answer, now: float) -> Outcome | None:
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
     if answer.status != 200:
         return otlp.FORMAT.read(answer, now)
     try:
