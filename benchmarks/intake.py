@@ -14,7 +14,7 @@ from typing import NamedTuple
 import uvloop
 
 from benchmarks.events import events
-from benchmarks.harness.installs import first_release
+from benchmarks.harness.installs import old_release
 from benchmarks.harness.meter import Meter
 from benchmarks.harness.outboxes import IN_FLIGHT, configured, endpoint
 from benchmarks.harness.processes import BenchmarkError, serving
@@ -39,7 +39,7 @@ def measure(effort: Effort) -> Iterator[Row]:
     """64 clients post 4,000 signed events, one to a request, while the same process delivers them."""
     count = effort.count(4000, least=10 * _CLIENTS)
     for database in effort.databases:
-        with _service(database, Path(sys.executable)) as new, _service(database, first_release()[0]) as old:
+        with _service(database, Path(sys.executable)) as new, _service(database, old_release()[0]) as old:
             runs = effort.in_turn({"now": partial(new, count), "1.0.0": partial(old, count)})
         now, then = (Load(*zip(*loads, strict=True)) for loads in runs.values())
         row = partial(Row, database=database)

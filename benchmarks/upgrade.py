@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks.events import json_lines
 from benchmarks.harness import stores
-from benchmarks.harness.installs import first_release
+from benchmarks.harness.installs import old_release
 from benchmarks.harness.outboxes import Box, configured, count_states, endpoint
 from benchmarks.harness.processes import BenchmarkError, run
 from benchmarks.harness.sink import sink
@@ -32,7 +32,7 @@ def measure(effort: Effort) -> Iterator[Row]:
     for database in effort.databases:
         progress(f"{database}: filling")
         with sink() as receiver, configured(database, endpoint(receiver.url), max_size="20GiB") as project:
-            _store_with_first_release(project, times)
+            _store_with_old_release(project, times)
             with Instance.open(project.config_path) as instance:
                 box = Box(project, instance)
                 stores.settle(box.store)
@@ -47,8 +47,8 @@ def measure(effort: Effort) -> Iterator[Row]:
         yield Row(name, [seconds], "s", database=database)
 
 
-def _store_with_first_release(project: Project, times: int) -> None:
-    python, files = first_release()
+def _store_with_old_release(project: Project, times: int) -> None:
+    python, files = old_release()
 
     def webhookd(*arguments: str, count: int = 0) -> None:
         run([python, "-E", "-m", "webhookd", *arguments], cwd=project.path, input=json_lines(count))

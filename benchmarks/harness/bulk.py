@@ -1,9 +1,11 @@
 """Making an outbox huge in seconds, by having the database copy its rows."""
 
-from sqlalchemy import Connection, Table
+import time
+
+from sqlalchemy import Connection, Table, select
 
 from webhookd.instance import Instance
-from webhookd.outbox import capacity, schema
+from webhookd.outbox import capacity, endpoints, schema
 from webhookd.outbox.database.dialect import is_sqlite, last_seq
 
 _COPIES = (
@@ -12,7 +14,10 @@ _COPIES = (
 
 
 def multiply(instance: Instance, times: int) -> None:
-    """Hold `times` as many events, deliveries and attempts. Each copy is in its original's state."""
+    """Hold `times` as many events, deliveries and attempts. Each copy is in its original's state.
+
+    A worker must have seen every arrival, or the endpoints' backlogs would be counted short.
+    """
     if times > 1:
         instance.database.write(lambda connection: _copy_all(connection, times - 1), brief=False)
     if not instance.database.is_sqlite:
@@ -32,9 +37,14 @@ def _copy_all(connection: Connection, count: int) -> None:
     _copy(
         connection, schema.deliveries, count, seq=f"seq {delivery}", event_seq=f"event_seq {event}", id=new_id
     )
-    _copy(connection, schema.queue, count, seq=f"seq {delivery}")
+    for table in (schema.queue, schema.unsent):
+        _copy(connection, table, count, seq=f"seq {delivery}")
     _copy(connection, schema.attempts, count, delivery_seq=f"delivery_seq {delivery}")
     capacity.charge(connection, capacity.used(connection) * count)
+    states = endpoints.lock_known(connection, connection.scalars(select(schema.endpoints.c.name)).all())
+    for state in states.values():
+        state.backlog *= count + 1
+    endpoints.save(connection, states.values(), time.time())
     if not is_sqlite(connection):
         for table, last in ((schema.events, events), (schema.deliveries, deliveries)):
             connection.exec_driver_sql(f"SELECT setval('{table.name}_seq_seq', {last * (count + 1)})")

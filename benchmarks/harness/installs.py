@@ -6,8 +6,9 @@ from pathlib import Path
 from benchmarks.harness.processes import program, run
 from tests.support.programs import ROOT, TOOLS
 
+OLD = "1.1.0"  # the release that this one is compared with
+_OLD_COMMIT = "6dcfb1eefbae938505a04617b4ab2b8f3e5931ae"
 _HOME = TOOLS / "bench"
-_FIRST_RELEASE = "22fd76b90f63f284c56d92c84ab232dfa9db404f"  # 1.0.0
 
 
 def python_with(name: str, requirements: list[str]) -> Path:
@@ -24,12 +25,12 @@ def node_modules_with(name: str, requirements: list[str]) -> Path:
     return _HOME / name / "node_modules"
 
 
-def first_release() -> tuple[Path, Path]:
-    """An interpreter that has webhookd 1.0.0, and that release's files, from this repository's history."""
-    files = _HOME / "1.0.0-files"
-    export = [program("git"), "-C", ROOT, "archive", "--output", files / "all.tar", _FIRST_RELEASE]
-    _once(files.name, [_FIRST_RELEASE], export, ["tar", "-C", files, "-xf", files / "all.tar"])
-    return python_with("1.0.0", [f"{files.resolve()}[postgres]"]), files
+def old_release() -> tuple[Path, Path]:
+    """An interpreter that has the old release, and its files, from this repository's history."""
+    files = _HOME / f"{OLD}-files"
+    export = [program("git"), "-C", ROOT, "archive", "--output", files / "all.tar", _OLD_COMMIT]
+    _once(files.name, [_OLD_COMMIT], export, ["tar", "-C", files, "-xf", files / "all.tar"])
+    return python_with(OLD, [f"{files.resolve()}[postgres]"]), files
 
 
 def _once(name: str, wanted: list[str], *commands: list) -> None:

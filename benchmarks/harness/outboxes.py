@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, case, exists, func, select
 
 from benchmarks.events import NAME, events
 from benchmarks.harness import stores
@@ -140,9 +140,16 @@ def drain(
 
 def count_states(instance: Instance, *endpoints: str) -> dict[str, int]:
     """How many deliveries are in each state, of those endpoints or else of all."""
-    by_state = select(schema.deliveries.c.state, func.count()).group_by(schema.deliveries.c.state)
-    if endpoints:
-        by_state = by_state.where(schema.deliveries.c.endpoint.in_(endpoints))
+    deliveries, queue, unsent, attempts = schema.deliveries, schema.queue, schema.unsent, schema.attempts
+    seq = deliveries.c.seq
+    state = case(
+        (exists().where(queue.c.seq == seq), "pending"),
+        (exists().where(attempts.c.delivery_seq == seq, attempts.c.delivered_at.is_not(None)), "delivered"),
+        else_=select(unsent.c.state).where(unsent.c.seq == seq).scalar_subquery(),
+    )
+    each = select(state.label("state")).select_from(deliveries)
+    states = (each.where(deliveries.c.endpoint.in_(endpoints)) if endpoints else each).subquery()
+    by_state = select(states.c.state, func.count()).group_by(states.c.state)
     return instance.database.read(lambda connection: dict(connection.execute(by_state).all()))
 
 

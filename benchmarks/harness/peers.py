@@ -35,7 +35,7 @@ def drain(sender: str, receiver: Sink, count: int, *, in_flight: int = 64, proce
             "BENCH_URL": receiver.url,
             "NODE_EXTRA_CA_CERTS": str(receiver.ca_file or ""),
         }
-        folder = installs.first_release()[1] if sender == FIRST_BARE_LOOP else ROOT
+        folder = installs.old_release()[1] if sender == FIRST_BARE_LOOP else ROOT
         for _ in range(processes):
             process = started.enter_context(running([*_command(sender), "work"], cwd=folder, env=environment))
         if sender != "with_graphile":
@@ -85,7 +85,7 @@ def _events_file(count: int) -> Path:
 
 def _command(sender: str) -> list:
     if sender == FIRST_BARE_LOOP:
-        return [installs.first_release()[0], "-E", "-m", f"benchmarks.senders.{sender}"]
+        return [installs.old_release()[0], "-E", "-m", f"benchmarks.senders.{sender}"]
     if sender == "with_graphile":
         modules = installs.node_modules_with(sender, REQUIREMENTS[sender])
         script = ROOT / "benchmarks" / "senders" / f"{sender}.cjs"

@@ -4,18 +4,13 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
-
 from benchmarks.events import NAME, event
 from benchmarks.harness import stores
 from benchmarks.harness.outboxes import Box, configured
 from benchmarks.harness.serving import TOKEN_ENV
 from webhookd.endpoints.stored import Definition, StoredEndpoint, new_id
 from webhookd.instance import Instance
-from webhookd.outbox import schema, tenants
-from webhookd.outbox.database.dialect import update_rows
-from webhookd.outbox.history import tallies
-from webhookd.outbox.queue import finish
+from webhookd.outbox import tenants
 from webhookd.signing import new_secret
 
 # A tenant has one endpoint for each of these events, and all five take TO_ALL too.
@@ -54,7 +49,7 @@ def event_for(owner: str, number: int, **shape: Any) -> dict[str, Any]:
 
 def add_endpoints(box: Box, url: str, wanted: Sequence[tuple[str, str]]) -> None:
     """Store an endpoint for each tenant and event, as `create` does, but many in one transaction."""
-    cipher, now = box.instance.intake.cipher, box.instance.clock.now()
+    database, cipher, now = box.instance.database, box.instance.intake.cipher, box.instance.clock.now()
 
     def stored(number: int, name: str, kind: str) -> StoredEndpoint:
         sealed = Definition(url=f"{url}/{number}", secret=new_secret()).seal(cipher)
@@ -63,19 +58,4 @@ def add_endpoints(box: Box, url: str, wanted: Sequence[tuple[str, str]]) -> None
 
     for at in range(0, len(wanted), _AT_ONCE):
         some = [stored(at + n, *each) for n, each in enumerate(wanted[at : at + _AT_ONCE])]
-        box.instance.database.write(lambda c, some=some: tenants.save(c, *some), brief=False)
-
-
-def fail_or_put_off(box: Box, name: str) -> None:
-    """Of that event's pending deliveries, every second one has failed, and the rest are due in an hour."""
-    columns, now = schema.deliveries.c, box.instance.clock.now()
-    pending = select(columns.seq, columns.endpoint).where(columns.event == name, columns.state == "pending")
-
-    def write(connection: Connection) -> None:
-        rows = connection.execute(pending.order_by(columns.seq)).all()
-        update_rows(connection, schema.queue, "seq due_at", [(seq, now + 3600) for seq, _ in rows[1::2]])
-        half = dict(rows[::2])
-        finish.remove(connection, list(half), "failed", "HTTP 400 Bad Request", now)
-        tallies.add_many(connection, now, {endpoint: {"ended:failed": 1} for endpoint in half.values()}, {})
-
-    box.instance.database.write(write, brief=False)
+        database.write(lambda c, some=some: tenants.save(c, database.moment(c), *some), brief=False)
