@@ -40,25 +40,30 @@ def adopt(
     unsettled = {
         name: None
         for name, entry in entries.items()
-        if name not in known or known[name].outdates(entry) or worker not in known[name].followers
+        if name not in known
+        or known[name].outdates(entry)
+        or worker not in known[name].followers
+        or _version(known[name], entry, written, moment) not in known[name].versions
     }
     endpoints.create(connection, unsettled)
     locked, yielded = endpoints.lock_free(connection, unsettled), set()
     for name, state in locked.items():
         entry, others = entries[name], [each for each in state.followers if each in alive and each != worker]
+        version, followers = _version(state, entry, written, moment), [worker] if _can_act_on(entry) else []
+        is_newest = not state.versions or version.since > state.versions[-1].since
+        earlier = [each for each in state.versions if each != version]
         if not state.outdates(entry):
-            state.followers = [*others, worker] if _can_act_on(entry) else others
-            state.versions = state.versions or [_version(state, entry, written, moment)]
-            continue
-        version = _version(state, entry, written, moment)
-        if others and not (_can_act_on(entry) and version.since > state.versions[-1].since):
-            yielded.add(name)
-            if version not in state.versions:
-                state.versions.insert(-1, version)
-        else:
-            state.versions = [*(each for each in state.versions if each != version), version]
-            state.followers = [worker] if _can_act_on(entry) else []
+            # Its file may have been edited and put back, with events accepted under the other form between.
+            state.followers, in_force = others + followers, is_newest
+        elif in_force := not others or bool(is_newest and followers):
+            state.followers = followers
             put_in_force(connection, state, entry, moment)
+        else:
+            yielded.add(name)
+        if in_force:
+            state.versions = [*earlier, version]
+        elif version not in state.versions:
+            state.versions.insert(-1, version)
         del state.versions[:-_VERSIONS_KEPT]
     for state in locked.values():
         if state.backlog:
