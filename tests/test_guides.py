@@ -19,8 +19,8 @@ import pytest
 from dotenv import dotenv_values
 from ruamel.yaml import YAML
 
+from tests.agents.driver import NEWER, Script, recorded
 from tests.formats import services
-from tests.rules.driver import NEWER, Script, recorded
 from tests.support.events import accepted, event, prompt, request_for
 from tests.support.ports import free_port
 from tests.support.programs import need

@@ -20,7 +20,7 @@ def _run(arguments: list[str]) -> int:
 
     # A shell hook runs once per agent event, so it must not wait for the rest of the command line to load.
     if arguments[:1] == ["hook"]:
-        from webhookd.hermes.hook import main as hook
+        from webhookd.agents.hermes.hook import main as hook
 
         hook(shared + arguments[1:])
         return 0

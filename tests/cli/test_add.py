@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from tests.formats.services import DESTINATIONS
 from tests.support.receiver import Reply
+from webhookd.agents.hermes import bundle
 from webhookd.config import load_config
 from webhookd.config.checks import refine
 from webhookd.config.editing import yamltext
 from webhookd.config.editing.newentry import NewEntry
-from webhookd.hermes import bundle
 
 # Nothing is sent to these: every command that names one has --no-test.
 NTFY = "https://ntfy.example.com/my-private-topic"

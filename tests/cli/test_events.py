@@ -1,6 +1,7 @@
 """`webhookd events`."""
 
-from webhookd.event import catalog, to_event
+from webhookd.agents.hermes import catalog
+from webhookd.event import to_event
 
 
 def test_every_known_event_is_listed_with_an_example_that_can_be_emitted(cli):

@@ -17,9 +17,10 @@ from hypothesis import strategies as st
 from tests.support.samples import sample_events
 from tests.support.strict import strict_json
 from webhookd import jsontext
+from webhookd.agents.hermes import catalog
+from webhookd.agents.hermes.examples import example
 from webhookd.errors import EventError
-from webhookd.event import catalog, to_event
-from webhookd.event.examples import example
+from webhookd.event import to_event
 
 ANY_TEXT = st.text(st.characters() | st.sampled_from("\ud800\udfff\0"), max_size=6)
 ANY_JSON = st.recursive(

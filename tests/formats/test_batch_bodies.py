@@ -19,9 +19,9 @@ from tests.support.events import (
 )
 from tests.support.samples import sample_events
 from webhookd import VerificationError, verify
+from webhookd.agents.hermes.catalog import KNOWN_EVENTS
+from webhookd.agents.hermes.examples import example
 from webhookd.errors import NothingToSend, RenderError
-from webhookd.event.catalog import KNOWN_EVENTS
-from webhookd.event.examples import example
 from webhookd.formats.request import build_batch_request
 from webhookd.signing import new_secret
 

@@ -5,8 +5,8 @@ import pytest
 from tests.formats.services import entry_for
 from tests.support.events import body_for, event, prompt, request_for, tool_result
 from tests.support.samples import sample_event
+from webhookd.agents.hermes.examples import example
 from webhookd.errors import NothingToSend
-from webhookd.event.examples import example
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from tests.formats import services
 from tests.formats.services import DESTINATIONS, as_received, entry_for
 from tests.support.events import DELIVERY_ID, MARKUP, NOW, body_for, event, prompt, request_for, tool_result
 from tests.support.samples import sample_events
-from webhookd.event.catalog import KNOWN_EVENTS
-from webhookd.event.examples import example
+from webhookd.agents.hermes.catalog import KNOWN_EVENTS
+from webhookd.agents.hermes.examples import example
 
 NAMES = list(DESTINATIONS)
 CHATS = ("slack", "discord", "mattermost", "googlechat", "telegram", "ntfy", "teams", "pagerduty")

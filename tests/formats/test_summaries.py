@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.rules.driver import NEWER, derived_from
+from tests.agents.driver import NEWER, derived_from
 from tests.support.events import event, json_values
 from webhookd.formats.chat.digest import digest
 from webhookd.formats.chat.facts import Facts

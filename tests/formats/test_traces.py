@@ -14,7 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from tests.rules.driver import NEWER, OLDER, Driver, Script, derived_from, recorded
+from tests.agents.driver import NEWER, OLDER, Driver, Script, derived_from, recorded
 from tests.support.events import NOW, accepted, batch_for, event, json_values, request_for
 from tests.support.ports import free_port
 from tests.support.programs import need

@@ -18,7 +18,7 @@ from tests.support.programs import need
 from tests.support.project import Process, Project
 from tests.support.waiting import eventually
 from webhookd import spool
-from webhookd.hermes import control, install
+from webhookd.agents.hermes import control, install
 from webhookd.instance import Instance
 from webhookd.operations import log
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.project import Process
 from tests.support.waiting import eventually
 from webhookd import presence, spool
-from webhookd.hermes import control, launch
+from webhookd.agents.hermes import control, launch
 
 EVENT = {"hook_event_name": "on_session_end"}
 
@@ -34,7 +34,7 @@ def brief_worker(home, prelude=""):
     """An autostarted worker that does not linger."""
     code = f"""
 import pathlib
-from webhookd.hermes import autostart
+from webhookd.agents.hermes import autostart
 autostart.LINGER = 0.1
 {prelude}
 autostart.run(pathlib.Path({str(home.config_path)!r}))

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.hermes.test_checks import ENTRY, found
-from webhookd.hermes import cgroup
+from webhookd.agents.hermes import cgroup
 
 USER = "0::/user.slice/user-1000.slice/user@1000.service/app.slice"
 

@@ -7,10 +7,10 @@ import pytest
 
 from tests.hermes.versions import on_the_fork
 from tests.support.waiting import eventually
+from webhookd.agents.hermes import bundle
+from webhookd.agents.hermes.checks import check_hermes
+from webhookd.agents.hermes.plugin import loads
 from webhookd.config import load_config
-from webhookd.hermes import bundle
-from webhookd.hermes.checks import check_hermes
-from webhookd.hermes.plugin import loads
 
 ENTRY = {"name": "ci", "url": "http://127.0.0.1:9/", "events": ["on_session_end"]}
 LOAD = "import time; from hermes_cli.plugins import discover_plugins; discover_plugins()"

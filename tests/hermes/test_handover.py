@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 
 from tests.hermes.versions import on_the_fork
+from webhookd.agents.hermes.checks import check_hermes
 from webhookd.config import load_config
-from webhookd.hermes.checks import check_hermes
 
 pytestmark = [pytest.mark.slow, on_the_fork]
 

@@ -4,11 +4,12 @@ import json
 import subprocess
 import sys
 
-from webhookd import openturns, spool
+from webhookd import spool
+from webhookd.agents import openturns
 
 AGENT = """
 import sys
-from webhookd.openturns import OpenTurns
+from webhookd.agents.openturns import OpenTurns
 
 turns = OpenTurns(sys.argv[1])
 for session, turn in [("ended", "1"), ("renamed", "2"), ("closed", "3"), ("open", "4"), ("open", "5")]:

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from tests.hermes.versions import on_both
-from webhookd import openturns
+from webhookd.agents import openturns
+from webhookd.agents.hermes.plugin import loads
 from webhookd.config.locate import state_dir_for
-from webhookd.hermes.plugin import loads
 
 URL = "http://127.0.0.1:9/unused"
 PAIR = ["on_human_input_request"]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.hermes.versions import on_both
 from tests.support.waiting import eventually
-from webhookd.hermes import control
+from webhookd.agents.hermes import control
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 
 from tests.hermes.model import answer, call
 from tests.hermes.versions import on_the_fork
+from webhookd.agents.hermes.checks import check_hermes
 from webhookd.config import load_config
-from webhookd.hermes.checks import check_hermes
 
 pytestmark = [pytest.mark.slow, on_the_fork]
 

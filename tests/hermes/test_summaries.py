@@ -8,8 +8,9 @@ import pytest
 from tests.hermes.model import FINAL_TEXT, REFUSE, answer, call, usage
 from tests.hermes.versions import on_both
 from tests.support.waiting import eventually
-from webhookd import openturns, presence, spool
-from webhookd.event.examples import example
+from webhookd import presence, spool
+from webhookd.agents import openturns
+from webhookd.agents.hermes.examples import example
 
 pytestmark = [pytest.mark.slow, on_both]
 

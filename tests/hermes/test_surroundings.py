@@ -10,7 +10,7 @@ import pytest
 from tests.hermes.model import FINAL_TEXT
 from tests.hermes.versions import on_both
 from tests.support.waiting import eventually
-from webhookd.hermes import bundle, launch
+from webhookd.agents.hermes import bundle, launch
 
 pytestmark = [pytest.mark.slow, on_both]
 

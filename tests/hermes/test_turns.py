@@ -11,7 +11,7 @@ import pytest
 from tests.hermes.model import call
 from tests.support.waiting import eventually
 from webhookd import presence, spool
-from webhookd.hermes import bundle, launch
+from webhookd.agents.hermes import bundle, launch
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import pytest
 from tests.hermes.model import FINAL_TEXT, calling, scripted, usage
 from tests.hermes.versions import on_both
 from tests.support.waiting import eventually
-from webhookd import openturns
+from webhookd.agents import openturns
 
 pytestmark = [pytest.mark.slow, on_both]
 

@@ -10,13 +10,13 @@ from sqlalchemy import create_engine, event
 from tests.stored.story import KEY, MADE_AT, SETTINGS, endpoints
 from tests.support.rig import Rig
 from webhookd import Outbox, jsontext
+from webhookd.agents.sessions import SessionRule
 from webhookd.event import to_event
 from webhookd.intake import states
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter, show, skipped
 from webhookd.outbox import capacity, memos
 from webhookd.outbox.queue.claim import look_ahead
-from webhookd.rules.sessions import SessionRule
 
 URL = "http://127.0.0.1:9/"
 SUMMARIES = {"url": URL, "events": ["summary:turn"]}

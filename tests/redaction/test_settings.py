@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 import regex
 
+from tests.agents.driver import Script
 from tests.redaction.planted import PASSWORD, RANDOM
-from tests.rules.driver import Script
 from tests.support.events import accepted, body_for, event
 from webhookd.errors import RedactionError
 from webhookd.redaction import Redactor, masked_paths, rules

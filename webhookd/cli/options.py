@@ -99,7 +99,7 @@ class HermesProblems:
         self._last: tuple[Config, float, list[Problem]] | None = None
 
     def __call__(self, config: Config) -> list[Problem]:
-        from webhookd.hermes.checks import check_hermes
+        from webhookd.agents.hermes.checks import check_hermes
 
         last = self._last
         if last is None or last[0] is not config or time.monotonic() > last[1]:

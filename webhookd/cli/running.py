@@ -138,7 +138,7 @@ def log_only_errors() -> None:
 
 def hand_to_worker(instance: "Instance") -> None:
     """After a command has made deliveries due: start Hermes's worker, or say that none is running."""
-    from webhookd.hermes import control
+    from webhookd.agents.hermes import control
 
     config = instance.config
     if control.start_worker(config) or control.is_autostarted(config.state_dir):

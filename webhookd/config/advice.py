@@ -8,14 +8,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from webhookd.agents.hermes.catalog import KNOWN_EVENTS, OWN_EVENTS, is_wildcard, misspelling_of
+from webhookd.agents.hermes.examples import example
 from webhookd.clock import span
 from webhookd.config.locate import HERMES_NAME
 from webhookd.config.model import Endpoint
 from webhookd.config.schema import Node
 from webhookd.config.secrecy import looks_like_token
 from webhookd.config.units import parse_duration
-from webhookd.event.catalog import DERIVED_EVENTS, KNOWN_EVENTS, OWN_EVENTS, is_wildcard, misspelling_of
-from webhookd.event.examples import example
+from webhookd.event import DERIVED_EVENTS
 
 _PROMPT = "on_human_input_request"
 _DEFAULT_APPROVAL_TIMEOUT = 300.0  # Hermes 0.22's. Earlier versions give up sooner.

@@ -17,7 +17,7 @@ from webhookd.config.patterns import Patterns, PatternTooLargeError
 from webhookd.config.schema import Node
 from webhookd.config.urls import other_scheme, show_url
 from webhookd.errors import EntryError
-from webhookd.event.catalog import TOOL_CALLS
+from webhookd.event import TOOL_CALLS
 
 Refine = Callable[[Endpoint], Endpoint]
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from webhookd import jsontext
 from webhookd.config.model import Condition, Endpoint
 from webhookd.errors import EntryError, RenderError
-from webhookd.event import OWN_PREFIX, Event, Message
-from webhookd.event.catalog import DERIVED_EVENTS, TOOL_CALLS
+from webhookd.event import DERIVED_EVENTS, OWN_PREFIX, TOOL_CALLS, Event, Message
 from webhookd.formats import paths
 from webhookd.formats.body import EVENT_KEYS, RESOLVED, Body, stored_body
 from webhookd.formats.escaping import as_text

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from webhookd import jsontext
+from webhookd.agents.prompts import REQUEST, Action, Cancel, FollowUp, SendNow
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config
 from webhookd.outbox import Connection
 from webhookd.outbox.queue import alerts
 from webhookd.outbox.queue.enqueue import NewEvent, as_column, enqueue
 from webhookd.policy import Moment
-from webhookd.rules.prompts import REQUEST, Action, Cancel, FollowUp, SendNow
 
 
 def number_first_alerts(events: Sequence[NewEvent], cipher: Cipher) -> list[NewEvent]:

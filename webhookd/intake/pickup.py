@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from webhookd import jsontext, spool
+from webhookd.agents import openturns
 from webhookd.encoding import decode_text
 from webhookd.errors import EventError, OutboxFullError
 from webhookd.event import MAX_BYTES, Event, to_event
@@ -52,6 +53,10 @@ class SpoolReader:
             self._accept_and_delete(events)
         self._names = names
         return bool(names)
+
+    def report_abandoned_turns(self) -> None:
+        """Put an event in the spool for each turn whose agent's process has ended."""
+        openturns.report_abandoned(self._folder.parent)
 
     def _list(self) -> deque[str]:
         # A listing can miss a file that is renamed into the folder meanwhile, yet show a later one.

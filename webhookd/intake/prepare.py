@@ -9,6 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from webhookd import jsontext
+from webhookd.agents import cost, loop_guard, prompts
+from webhookd.agents.rule import INTERNAL_EVENTS
+from webhookd.agents.sessions import SessionRule
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config, Endpoint
 from webhookd.endpoints.filters import skip_reason, subscribes
@@ -19,8 +22,6 @@ from webhookd.outbox import memos
 from webhookd.outbox.history.trouble import NOT_REDACTED
 from webhookd.outbox.queue.enqueue import NewEvent, as_column, concealed
 from webhookd.redaction import MASK, Redactor, masked_paths
-from webhookd.rules import INTERNAL_EVENTS, loop_guard, prices, prompts
-from webhookd.rules.sessions import SessionRule
 
 log = logging.getLogger("webhookd")
 
@@ -96,7 +97,7 @@ class Preparer:
         for_rules = prompt is not None or summary_key is not None
 
         if summary_key is not None and "usage" in event.extra:
-            prices.load()
+            cost.load()
 
         match = match_if_woken = self._match(event)
         if (

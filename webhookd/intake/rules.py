@@ -11,6 +11,10 @@ import msgspec
 from msgspec.structs import replace
 
 from webhookd import jsontext
+from webhookd.agents import prompts
+from webhookd.agents.loop_guard import LoopGuard
+from webhookd.agents.rule import FLUSH_AHEAD, INTERNAL_EVENTS, MAX_STATES, Context
+from webhookd.agents.sessions import SessionRule
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config
 from webhookd.errors import RedactionError
@@ -20,9 +24,6 @@ from webhookd.intake.states import AnyRule, States
 from webhookd.outbox import Connection, capacity, memos, rules
 from webhookd.outbox.rules import UNSEEN, Row
 from webhookd.redaction import MASK, Redactor
-from webhookd.rules import FLUSH_AHEAD, INTERNAL_EVENTS, MAX_STATES, Context, prompts
-from webhookd.rules.loop_guard import LoopGuard
-from webhookd.rules.sessions import SessionRule
 
 _LONGEST_LABEL = 100  # Texts this short, such as the names of tools and models, come again and again.
 _MOST_DUE = 200  # states in one transaction, so that other writers never wait long

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
+from webhookd.agents.rule import MAX_STATES, Context, Result, Rule
 from webhookd.cipher import Cipher
 from webhookd.errors import DamagedError, MissingKeyError
 from webhookd.event import Event
 from webhookd.outbox import Connection, memos, rules
 from webhookd.outbox.rules import Row
-from webhookd.rules import MAX_STATES, Context, Result, Rule
 
 log = logging.getLogger("webhookd")
 

@@ -6,9 +6,9 @@ from itertools import chain
 from typing import Any
 
 from webhookd import jsontext
+from webhookd.agents.hermes.examples import field_names
 from webhookd.config.model import Config
 from webhookd.errors import RedactionError
-from webhookd.event.examples import field_names
 from webhookd.formats.paths import children, embedded_json
 from webhookd.redaction import known, labels, names, shapes
 from webhookd.redaction.rules import MASK, Patterns, Rules, find_as_read, masked

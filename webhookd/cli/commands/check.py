@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from webhookd.agents.hermes import catalog
+from webhookd.agents.hermes.catalog import GROUPS
+from webhookd.agents.hermes.examples import example
 from webhookd.cli import views
 from webhookd.cli.options import (
     ConfigOption,
@@ -34,9 +37,6 @@ from webhookd.config.locate import find_config
 from webhookd.config.units import show_size
 from webhookd.config.urls import show_url
 from webhookd.errors import UsageError
-from webhookd.event import catalog
-from webhookd.event.descriptions import GROUPS
-from webhookd.event.examples import example
 
 if TYPE_CHECKING:
     from webhookd.config import Config, Endpoint
@@ -97,9 +97,9 @@ def doctor(
 
     It sends no event; `webhookd test EVENT` tries the endpoints themselves.
     """
+    from webhookd.agents.hermes.checks import check_hermes
     from webhookd.cli.running import run_loop
     from webhookd.health.judge import worst
-    from webhookd.hermes.checks import check_hermes
     from webhookd.operations.doctor import connections, examine
 
     loaded = _load(find_config(config, profile))

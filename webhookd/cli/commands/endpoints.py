@@ -12,6 +12,8 @@ from typing import Annotated, Any
 import typer
 
 from webhookd import presence
+from webhookd.agents.hermes import control, install, profiles
+from webhookd.agents.hermes.catalog import GROUPS
 from webhookd.cli import views
 from webhookd.cli.commands.hermes import show_plan
 from webhookd.cli.options import ConfigOption, ProfileOption, TenantOption, YesOption, confirm, open_instance
@@ -23,9 +25,7 @@ from webhookd.config.editing.newentry import NewEntry, new_entry, parse_settings
 from webhookd.config.environment import REFERENCE, Environment
 from webhookd.errors import ConfigError, UsageError
 from webhookd.event import Event
-from webhookd.event.descriptions import GROUPS
 from webhookd.formats import Destination, choose, destination_for, missing_path, recognise
-from webhookd.hermes import control, install, profiles
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The endpoint's name.")]
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from webhookd.agents.hermes import control, profiles
 from webhookd.cli.options import ConfigOption, ProfileOption, YesOption, confirm
 from webhookd.cli.output import plural, say, warn
 from webhookd.config import locate
 from webhookd.errors import UsageError
-from webhookd.hermes import control, profiles
 from webhookd.presence import anyone_alive
 
 if TYPE_CHECKING:
-    from webhookd.hermes.install import Plan
+    from webhookd.agents.hermes.install import Plan
 
 hermes = typer.Typer()
 
@@ -36,8 +36,8 @@ def install(
     It covers the profile that `hermes profile use` has chosen, as well as the default one.
     Shows the changes first and keeps a backup of config.yaml. Run it again after upgrading webhookd.
     """
-    from webhookd.hermes import bundle
-    from webhookd.hermes import install as installing
+    from webhookd.agents.hermes import bundle
+    from webhookd.agents.hermes import install as installing
 
     plans = [installing.plan_install(home) for home in _homes(config, profile, all_profiles)]
     if not _agreed(plans, "is already installed and up to date", dry_run, yes):
@@ -65,7 +65,7 @@ def uninstall(
 
     The outbox stays, and `webhookd flush` can still send what is in it.
     """
-    from webhookd.hermes import install as installing
+    from webhookd.agents.hermes import install as installing
 
     plans = [installing.plan_uninstall(home) for home in _homes(config, profile, all_profiles)]
     if not _agreed(plans, "is not installed", dry_run, yes):

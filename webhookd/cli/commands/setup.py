@@ -34,8 +34,8 @@ def service(
 
     The service does not see your shell's variables, so keep secrets in the .env beside the config.
     """
+    from webhookd.agents.hermes.service import launchd_agent, systemd_unit
     from webhookd.config.editing.files import write_atomically
-    from webhookd.hermes.service import launchd_agent, systemd_unit
 
     if kind is None and sys.platform == "win32":
         raise UsageError("Windows has neither systemd nor launchd; start `webhookd run` from Task Scheduler")

@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 import typer
 
 from webhookd import jsontext
+from webhookd.agents.hermes.examples import example
 from webhookd.cli import views
 from webhookd.cli.options import ConfigOption, ProfileOption
 from webhookd.cli.output import one_line, print_json, quote, say, warn
@@ -27,7 +28,6 @@ from webhookd.config.environment import VARIABLE_NAME, Environment
 from webhookd.config.locate import STANDALONE_NAME
 from webhookd.errors import ConfigError, EventError, UsageError, VerificationError, WebhookdError
 from webhookd.event import MAX_BYTES, to_event
-from webhookd.event.examples import example
 from webhookd.signing import check_signature, new_keypair, new_secret
 
 HOST = "127.0.0.1"

@@ -31,7 +31,7 @@ from webhookd.config.units import parse_listen
 from webhookd.errors import UsageError
 
 if TYPE_CHECKING:
-    from webhookd.hermes.control import RenameWatch
+    from webhookd.agents.hermes.control import RenameWatch
     from webhookd.instance import Instance
     from webhookd.operations.flush import Flushed
     from webhookd.web.service import Service
@@ -52,12 +52,12 @@ def run(
     """Run the worker. SIGTERM or Ctrl-C lets the attempts in flight end; a second one does not wait."""
     start_logging(log_format)
     if autostarted:
-        from webhookd.hermes import autostart
+        from webhookd.agents.hermes import autostart
 
         autostart.run(find_config(config, profile), [HermesProblems()])
         return
     with open_instance(config, profile) as instance:
-        from webhookd.hermes.control import RenameWatch
+        from webhookd.agents.hermes.control import RenameWatch
         from webhookd.worker import Worker
 
         rename = RenameWatch(instance.config.path)
@@ -97,7 +97,7 @@ def flush(
         else:
             _print_flushed(instance, result)
         if result.pending:  # Hermes started no worker for what it captured while this one ran
-            from webhookd.hermes import control
+            from webhookd.agents.hermes import control
 
             control.start_worker(instance.config)
     raise typer.Exit(0 if result.ok else 1)
@@ -160,7 +160,7 @@ def serve(
         raise UsageError(f"--listen {error}") from None
     start_logging(log_format)
     with open_instance(config, profile) as instance:
-        from webhookd.hermes.control import RenameWatch
+        from webhookd.agents.hermes.control import RenameWatch
         from webhookd.web.access import is_loopback
         from webhookd.web.service import Service
 

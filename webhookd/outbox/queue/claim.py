@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Select, delete, exists, func, select
 from webhookd import policy
 from webhookd.clock import Clock
 from webhookd.config.model import Endpoint
-from webhookd.event import Message
+from webhookd.event import PROMPT_EVENTS, Message
 from webhookd.outbox import endpoints, workers
 from webhookd.outbox.database.dialect import among, read_large, read_plain, update_rows
 from webhookd.outbox.endpoints import ANSWERING, NO_LANE, STANDINGS, EndpointState, Lease, States
@@ -28,7 +28,6 @@ from webhookd.outbox.rules import states as rule_states
 from webhookd.outbox.schema import BLOCKED, alerts, arrivals, deliveries, events, queue
 from webhookd.outbox.schema import endpoints as endpoint_rows
 from webhookd.policy import Moment
-from webhookd.rules import prompts
 
 MOST_NOTES = 2000  # in one transaction
 _GRAIN = 2.0  # Tenants' long waits end on multiples of this, so that many probes share one transaction.
@@ -387,7 +386,7 @@ def _lease(
 def _messages(connection: Connection, seqs: list[int]) -> dict[int, Message]:
     rows = read_large(connection, _MESSAGES, {"seqs": seqs}) if seqs else ()
     messages = {row[0]: Message(*row[1:]) for row in rows}
-    if of_prompts := [seq for seq, message in messages.items() if message.name in prompts.EVENTS]:
+    if of_prompts := [seq for seq, message in messages.items() if message.name in PROMPT_EVENTS]:
         for seq, outcome in connection.execute(_OUTCOMES, {"seqs": of_prompts}).all():
             messages[seq].outcome = outcome
     return messages

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, Select, bindparam, exists, text
 
 from webhookd.clock import Clock
 from webhookd.config.model import Endpoint
+from webhookd.event import PROMPT_REQUEST, PROMPT_RESOLVED
 from webhookd.outbox import capacity, memos, rules, tenants, workers
 from webhookd.outbox.database.dialect import among, insert_rows, is_sqlite, next_seqs
 from webhookd.outbox.queue import order
@@ -30,7 +31,6 @@ from webhookd.outbox.schema import (
     usage,
 )
 from webhookd.policy import Moment
-from webhookd.rules import prompts
 
 _CONCEALED = "concealed:"
 _LONGEST_ID = 200
@@ -177,11 +177,12 @@ def enqueue(
 
 
 def _put_in_line(row: _Delivery, event: NewEvent, endpoint: Endpoint, session: int, now: float) -> None:
-    if event.follows_alert or (event.name == prompts.REQUEST and prompts.is_alerted(endpoint)):
+    takes_alerts = endpoint.unanswered_after is not None or endpoint.clear_when_answered
+    if event.follows_alert or (event.name == PROMPT_REQUEST and takes_alerts):
         wait = 0 if event.follows_alert else endpoint.unanswered_after or 0
         row.phase, row.prompt, row.timer = TIMED, event.prompt, min(event.occurred_at or now, now) + wait
         # An endpoint is told of a prompt's end although its `events` do not name that.
-        row.directed = event.name == prompts.RESOLVED or None
+        row.directed = event.name == PROMPT_RESOLVED or None
     else:
         row.lane, row.session = order.lane_of(endpoint.order, session), session
         row.phase, row.due_at = order.place(row.lane)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from webhookd import policy
 from webhookd.clock import span
 from webhookd.config.model import Endpoint
+from webhookd.event import PROMPT_EVENTS
 from webhookd.outbox import capacity, tenants
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.history import tallies
@@ -31,7 +32,6 @@ from webhookd.outbox.schema import (
 )
 from webhookd.outcome import Outcome, Result
 from webhookd.policy import Health, Moment, Trouble
-from webhookd.rules import prompts
 
 _NOTICES: dict[str, Kind] = {"failed": "delivery_failed", "held": "held", "expired": "expired"}
 _SLOW = 0.25  # In an endpoint's pace anything slower counts as this, so that one timeout is soon forgotten.
@@ -132,7 +132,7 @@ class _Recorder:
         state, changes = self._state, self._changes
         sent = [delivery for attempt in made for delivery in attempt.deliveries]
         changes.removed += [delivery.seq for delivery in sent]
-        changes.may_have_notes += [d.seq for d in sent if d.message.name in prompts.EVENTS]
+        changes.may_have_notes += [d.seq for d in sent if d.message.name in PROMPT_EVENTS]
         changes.moving[state.name].update([delivery.lane for delivery in sent])
         changes.counts[state.name]["ended:delivered"] += len(sent)
         state.backlog -= sum([delivery.size for delivery in sent]) + len(sent) * capacity.ROW_BYTES
@@ -254,7 +254,7 @@ class _Recorder:
         for delivery in ended:
             self._changes.remove(self._state, delivery, ending, reason)
             self._changes.moving[self._state.name].add(delivery.lane)
-            if delivery.message.name in prompts.EVENTS:
+            if delivery.message.name in PROMPT_EVENTS:
                 self._changes.may_have_notes.append(delivery.seq)
         if kind := _NOTICES.get(ending):
             self._notice(kind, reason, ended)

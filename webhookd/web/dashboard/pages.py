@@ -4,10 +4,10 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from webhookd.agents.hermes.catalog import KNOWN_EVENTS, is_wildcard
 from webhookd.config import Endpoint
 from webhookd.endpoints.filters import subscribes
 from webhookd.errors import NotFoundError
-from webhookd.event.catalog import KNOWN_EVENTS, is_wildcard
 from webhookd.instance import Instance
 from webhookd.operations import figures, log, status, tenants
 from webhookd.operations.endpoints import find_endpoint

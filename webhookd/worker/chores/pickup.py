@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from webhookd import openturns, spool
+from webhookd import spool
 from webhookd.errors import ConfigError, OutboxError, OutboxFullError
 from webhookd.instance import Instance
 from webhookd.intake.pickup import SpoolReader
@@ -24,7 +24,7 @@ class Pickup:
         self.first_pass = asyncio.Event()
         self.wakeup = Wakeup()
         self._threads = threads
-        self._state_dir, self._folder = instance.config.state_dir, instance.config.spool_dir
+        self._folder = instance.config.spool_dir
         self._reader = SpoolReader(
             self._folder,
             accept=lambda events: instance.accept(events, spooled=True),
@@ -68,7 +68,7 @@ class Pickup:
             await self._threads.call(lambda: spool.tidy(self._folder))
         if now >= self._turns_at:
             self._turns_at = now + _POLL
-            openturns.report_abandoned(self._state_dir)
+            self._reader.report_abandoned_turns()
         more = spool.has_waiting(self._folder)
         while more:
             more = await self._threads.call(self._reader.accept_some, caller=self)

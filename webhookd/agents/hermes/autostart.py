@@ -1,0 +1,176 @@
+"""The worker that `launch` starts: one for each instance, and only for as long as there is work."""
+
+import asyncio
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from webhookd import presence, spool
+from webhookd.agents import openturns
+from webhookd.agents.hermes import cgroup, control, launch
+from webhookd.config import Config
+from webhookd.config.locate import ensure_state_dir, state_dir_for
+from webhookd.config.model import Problem
+from webhookd.errors import OutboxError, WebhookdError
+from webhookd.instance import Instance
+from webhookd.operations.status import has_backlog
+from webhookd.outbox import endpoints
+from webhookd.worker import Worker
+
+log = logging.getLogger("webhookd")
+
+Check = Callable[[Config], Iterable[Problem]]
+
+LINGER = 30.0  # most pauses between an agent's events are shorter, and a start costs a second
+_RETRY_EVERY = 1.0
+_LOCK_TRIES = 20  # whoever looks to see if a worker is alive holds the lock for an instant
+
+
+def run(config_path: Path, checks: Sequence[Check] = ()) -> None:
+    """`checks` look for faults that the worker should announce, as `Instance.checks` do."""
+    state_dir = state_dir_for(config_path)
+    ensure_state_dir(state_dir)
+    cgroup.leave_service(state_dir)
+    process = _Autostarted(config_path, state_dir, checks)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, process.interrupt)
+    while True:
+        with _sole_worker(state_dir) as alone:
+            if not alone:
+                return
+            process.work()
+        if process.rename.hand_over():
+            return
+        # An event that came while this process still held the lock has started no worker, so look again.
+        if process.must_end() or not _lately_written(state_dir / "spool"):
+            return
+
+
+class _Autostarted:
+    """This process. It may run several workers in turn, until it is told to end."""
+
+    def __init__(self, config_path: Path, state_dir: Path, checks: Sequence[Check]) -> None:
+        self._config_path = config_path
+        self._checks = checks
+        self._state_dir = state_dir
+        self._ending = False
+        self.rename = control.RenameWatch(config_path)
+        self._snapshot_of: Config | None = None
+
+    def interrupt(self, *_: object) -> None:
+        self._ending = True
+
+    def must_end(self) -> bool:
+        """Whether it was told to stop, or its state folder was removed or renamed."""
+        if self.rename.new_config():
+            self._ending = True
+        if presence.is_locked(self._state_dir / launch.STOP) or not (self._state_dir / launch.LOCK).exists():
+            self._ending = True
+        return self._ending
+
+    def work(self) -> None:
+        """Deliver until idle. Nothing would restart it, so on a bad config or outbox it waits and retries."""
+        said = None
+        while not self.must_end() and self._config_path.exists():
+            try:
+                self._deliver()
+                return
+            except (WebhookdError, OSError) as error:
+                if str(error) != said:
+                    log.error("waiting to start: %s", said := str(error))
+                time.sleep(_RETRY_EVERY)
+        self._ending = True
+
+    def _deliver(self) -> None:
+        with Instance.open(self._config_path) as instance:
+            instance.checks += self._checks
+            self._follow(instance.config)
+            if self._ending:
+                return
+            worker = Worker(instance)
+            asyncio.run(self._until_idle(instance, worker))
+            if self.rename.new_config() or not self._state_dir.exists():
+                return
+            pending = has_backlog(instance) or _must_wait(instance, worker)
+        if not pending:  # after the database has closed, since that writes to it
+            (self._state_dir / launch.IDLE).touch()
+
+    async def _until_idle(self, instance: Instance, worker: Worker) -> None:
+        look_at = 0.0
+
+        def done() -> bool:
+            nonlocal look_at
+            launch.cap_log(str(self._state_dir))
+            self._follow(instance.config)
+            if self.must_end():
+                return True
+            if (worker.idle_for or 0) < LINGER or time.monotonic() < look_at:
+                return False
+            look_at = time.monotonic() + LINGER
+            return not _must_wait(instance, worker)
+
+        await worker.run(until=done)
+
+    def _follow(self, config: Config) -> None:
+        """`webhookd hook` reads no YAML, so only the snapshot can tell it that autostart is off."""
+        if config is not self._snapshot_of:
+            control.take_snapshot(config)
+            self._snapshot_of = config
+        if not config.settings.autostart:
+            self._ending = True
+
+
+def _must_wait(instance: Instance, worker: Worker) -> bool:
+    """Whether something may fall due without a further event, so that nobody would start a worker for it."""
+    settings = instance.config.settings
+    # Later deadlines only clear away old state, and can wait for the next worker.
+    if worker.next_deadline_in <= max(settings.session_idle_after, settings.stalled_after) + LINGER:
+        return True
+    try:
+        states = instance.database.read(lambda c: endpoints.states(c, endpoints.own_with_backlog(c)))
+    except OutboxError:
+        return True
+    return any(state.paused_until for state in states.values()) or openturns.any_open(
+        instance.config.state_dir
+    )
+
+
+@contextmanager
+def _sole_worker(state_dir: Path) -> Iterator[bool]:
+    lock, starting = presence.open_lock(state_dir / launch.LOCK), state_dir / launch.STARTING
+    try:
+        alone = _take(lock)
+        starting.unlink(missing_ok=True)
+        # Try again. The lock's holder may have just left, and until now `starting` kept others from starting.
+        if alone := alone or _take(lock):
+            (state_dir / launch.IDLE).unlink(missing_ok=True)
+            launch.forget_failure(str(state_dir))
+            with suppress(OSError):  # for people to read; a full disk must not stop the worker
+                os.ftruncate(lock, 0)
+                os.write(lock, f"{os.getpid()}\n".encode())
+        yield alone
+    except Exception:
+        starting.touch()  # or a worker that crashes would be started for every event
+        raise
+    finally:
+        os.close(lock)
+
+
+def _take(lock: int) -> bool:
+    for _ in range(_LOCK_TRIES):
+        if presence.try_lock(lock):
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def _lately_written(folder: Path) -> bool:
+    """Accepting an event or a replay touches the spool's folder too."""
+    try:
+        return spool.has_waiting(folder) or 0 <= time.time() - folder.stat().st_mtime < LINGER
+    except OSError:
+        return False

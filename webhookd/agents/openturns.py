@@ -1,0 +1,98 @@
+"""Noticing the turns whose process ended before they did, however it ended.
+
+A Hermes process holds a file lock for as long as it lives, and keeps a note beside it of each turn that
+is open. A worker that finds the lock free puts a `PROCESS_GONE` event in the spool for each note. No pid
+is consulted, so a reused one misleads nobody, and the event reaches the rules wherever they run.
+
+This file also runs inside Hermes, as a copy, so it imports only light parts of the standard library.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from contextlib import suppress
+
+from .. import presence, spool
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..presence import StrPath
+
+# What the plugin tells the rules about a turn, beside Hermes's hooks. No endpoint gets these.
+PROCESS_GONE = "rules:process_gone"
+MODEL_CALL = "rules:model_call"  # The model has answered, whether or not Hermes can use the answer.
+SIDE_CALL = "rules:side_call"  # It stands for `post_auxiliary_call`, where Hermes lacks that.
+
+_FOLDER = "turns"
+
+
+class OpenTurns:
+    """This process's notes, at most one for each session."""
+
+    def __init__(self, state_dir: StrPath) -> None:
+        self._owner = os.path.join(state_dir, _FOLDER, os.urandom(8).hex())
+        self._notes: dict[str, tuple[object, str]] = {}  # the turn and its file, by session
+        self._locking = threading.Lock()
+
+    def begin(self, session_id: str, turn_id: object, profile: str) -> None:
+        with self._locking:  # A second thread would wait for the file's lock for ever.
+            if not os.path.exists(self._owner):
+                presence.hold_for_life(self._owner)
+        # The last turn's note may remain. It is not written over, because ext4 would wait for the disk.
+        self.end(session_id, None)
+        path = f"{self._owner}-{os.urandom(8).hex()}"
+        self._notes[session_id] = turn_id, path
+        event = {
+            "hook_event_name": PROCESS_GONE,
+            "event_id": os.urandom(16).hex(),
+            "session_id": session_id,
+            "profile": profile,
+            "extra": {"turn_id": turn_id},
+        }
+        with open(path, "wb", buffering=0) as note:
+            note.write(json.dumps(event, default=str).encode())
+
+    def end(self, session_id: str, turn_id: object) -> None:
+        """The turn's id decides if there is one, because Hermes may rename a session in mid-turn."""
+        for session, (turn, path) in list(self._notes.items()):
+            if turn == turn_id if turn_id else session == session_id:
+                del self._notes[session]
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+
+
+def any_open(state_dir: StrPath) -> bool:
+    return any("-" in name for name in _names(state_dir))
+
+
+def report_abandoned(state_dir: StrPath) -> None:
+    """Move the notes of processes that have ended to the spool, behind the events that those wrote."""
+    folder = os.path.join(state_dir, _FOLDER)
+    for owner in {name.partition("-")[0] for name in _names(state_dir)}:
+        lock = os.path.join(folder, owner)
+        if presence.has_ended(lock):
+            # Listed again, because the process may have begun a turn since the first listing.
+            notes = [name for name in _names(state_dir) if name.startswith(f"{owner}-")]
+            if all(_report(os.path.join(folder, name), state_dir) for name in notes):
+                with suppress(OSError):
+                    os.unlink(lock)
+
+
+def _report(path: str, state_dir: StrPath) -> bool:
+    """False if the spool could not take the event, so that the note must stay."""
+    # The note is missing if another worker was first, and cut short if its process died while writing it.
+    with suppress(OSError, ValueError), open(path, "rb") as note:
+        if not spool.write(os.path.join(state_dir, "spool"), json.load(note), via="plugin"):
+            return False
+    with suppress(OSError):
+        os.unlink(path)
+    return True
+
+
+def _names(state_dir: StrPath) -> list[str]:
+    try:
+        return os.listdir(os.path.join(state_dir, _FOLDER))
+    except OSError:
+        return []

@@ -1,0 +1,56 @@
+"""Rules remember something of past events and act on later ones, or when a time has come.
+
+A rule is pure: it reads no clock, file or database. The intake keeps its state in the outbox, and calls
+it in the transaction that accepts the event.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from webhookd.agents.openturns import MODEL_CALL, PROCESS_GONE, SIDE_CALL
+from webhookd.config.model import Settings
+from webhookd.event import Event
+
+# A subagent has a session of its own, so it and its parent tell each other things by these events.
+TO_SUBAGENT, TO_ROOT, CHILD_WOKEN = "rules:to_subagent", "rules:to_root", "rules:child_woken"
+# They are only for rules to read. No endpoint gets them, and the log omits them.
+INTERNAL_EVENTS = frozenset({TO_SUBAGENT, TO_ROOT, CHILD_WOKEN, PROCESS_GONE, MODEL_CALL, SIDE_CALL})
+
+# `flush` does not wait for a deadline that is at most this many seconds away.
+FLUSH_AHEAD = 10.0
+# A rule keeps at most this many states. The one that has gone longest without an event is ended first.
+MAX_STATES = 10_000
+
+State = TypeVar("State")
+Output = TypeVar("Output")
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    now: float
+    settings: Settings
+    redact: Callable[[str], str]  # Text passes through this before a state keeps it. It never raises.
+    flushing: bool = False
+
+
+@dataclass(slots=True)
+class Result(Generic[State, Output]):
+    state: State | None  # None forgets the key.
+    deadline: float | None = None  # When `on_time` is due. It replaces the earlier deadline.
+    outputs: Sequence[Output] = ()
+
+
+class Rule(Protocol[State, Output]):
+    """The state that a call is given is the rule's own, so the rule may change it and return it."""
+
+    name: str  # It keeps this rule's keys apart from those of other rules.
+    state_type: type[State]  # A type that msgspec can encode and decode.
+
+    def key(self, event: Event) -> str | None:
+        """The state that this event belongs to, or None if the rule ignores the event."""
+
+    def on_event(self, state: State | None, event: Event, context: Context) -> Result[State, Output]: ...
+
+    def on_time(self, state: State, context: Context) -> Result[State, Output]:
+        """Act on what is due. It may be called early. With an infinite `now`, it ends the state."""
