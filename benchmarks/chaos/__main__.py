@@ -22,6 +22,7 @@ def main() -> int:
     parser.add_argument("--events", type=int, default=Plan.events)
     parser.add_argument("--kills", type=int, default=Plan.kills)
     parser.add_argument("--rounds", type=int, default=Plan.rounds, help="how often each other fault strikes")
+    parser.add_argument("--tenants", type=int, default=Plan.tenants, help="a tenth of them hang or refuse")
     parser.add_argument("--minutes", type=float, default=Plan.minutes, help="wind down after this long")
     parser.add_argument("--seed", type=int, default=Plan.seed)
     parser.add_argument("--database", choices=DATABASES, help="only this one")
@@ -53,6 +54,7 @@ def _play(database: str, options: argparse.Namespace) -> bool:
             options.kills,
             options.seed,
             options.rounds,
+            options.tenants,
             disk=own_disk,
             minutes=options.minutes,
             without=options.without,

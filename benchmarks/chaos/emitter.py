@@ -6,6 +6,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from benchmarks.chaos import forks
+from benchmarks.chaos.crowd import Crowd
 from benchmarks.chaos.events import BLOCK, Events
 from webhookd.errors import OutboxError
 from webhookd.event import Event
@@ -17,16 +18,19 @@ _TWICE_EVERY = 10 * BLOCK  # events
 
 
 class _Pace(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_long) for name in ("emitted", "limit", "ending")]
+    _fields_ = [(name, ctypes.c_long) for name in ("emitted", "of_crowd", "limit", "ending")]
 
 
 class Emitter:
     """It goes at full speed up to `limit`. Past that it trickles, so that a fault always meets work."""
 
-    def __init__(self, conditions: forks.Conditions, config: Path, events: Events) -> None:
+    def __init__(
+        self, conditions: forks.Conditions, config: Path, events: Events, crowd: Crowd, among: int
+    ) -> None:
+        """The crowd's events are spread evenly `among` so many of the others."""
         self.pace = forks.CONTEXT.RawValue(_Pace)
         self._news, theirs = forks.CONTEXT.Pipe(duplex=False)
-        self._process = forks.start(_emit, conditions, config, events, self.pace, theirs)
+        self._process = forks.start(_emit, conditions, config, events, crowd, among, self.pace, theirs)
         theirs.close()
         self.refusals: list[str] = []  # what it was told each time that it could not write
         self.in_doubt: set[int] = set()  # refused events with no id, which may have been stored all the same
@@ -54,7 +58,15 @@ class Emitter:
         self._news.close()
 
 
-def _emit(conditions: forks.Conditions, config: Path, events: Events, pace: _Pace, news: Connection) -> None:
+def _emit(
+    conditions: forks.Conditions,
+    config: Path,
+    events: Events,
+    crowd: Crowd,
+    among: int,
+    pace: _Pace,
+    news: Connection,
+) -> None:
     conditions.apply()
 
     def accept(batch: list[Event]) -> bool:
@@ -74,9 +86,11 @@ def _emit(conditions: forks.Conditions, config: Path, events: Events, pace: _Pac
                 time.sleep(_TRICKLE_EVERY)
                 count = _TRICKLE
             batch = [events.event(number) for number in range(pace.emitted, pace.emitted + count)]
+            of_crowd = min(crowd.events * (pace.emitted + count) // among, crowd.events)
+            batch += [crowd.event(-place - 1) for place in range(pace.of_crowd, of_crowd)]
             # Event ids make it safe to emit again, as one must after a refusal. The others get one try.
             for _ in range(1 if pace.emitted % _TWICE_EVERY else 2):
                 while not accept([event for event in batch if event.event_id]):
                     pass
             accept([event for event in batch if not event.event_id])
-            pace.emitted += count
+            pace.emitted, pace.of_crowd = pace.emitted + count, of_crowd

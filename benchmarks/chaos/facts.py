@@ -7,6 +7,7 @@ import msgspec
 DATABASE_CRASH = "database crash"
 FREEZE = "worker frozen"
 KILL = "worker killed"
+HANGING, REFUSING = "tenants hanging", "tenants refusing"
 
 
 class Arrival(msgspec.Struct, frozen=True, gc=False):

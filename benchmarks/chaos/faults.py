@@ -12,8 +12,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import bindparam, select
-
 from benchmarks.chaos import storage
 from benchmarks.chaos.crew import Crew
 from benchmarks.chaos.emitter import Emitter
@@ -25,7 +23,6 @@ from benchmarks.chaos.repeats import UNRECORDED
 from benchmarks.chaos.storage import DISK_FULL, Postgres, Spell, Sqlite
 from webhookd.errors import OutboxError
 from webhookd.outbox import Database
-from webhookd.outbox.schema import queue, workers
 
 PAST_THE_LEASE = TIMEOUT + 15 + 2  # a lease outlasts the timeout by at most 15 s
 LOST_REPLIES = "commit replies lost"
@@ -36,12 +33,6 @@ _OUTAGES = {"500s": 500, "503s": 503, "429s": 429, "resets": RESET, "timeouts": 
 _IN_OUTAGES = ("session", "endpoint", "batched", SUMMARIES, TENANTS[0])
 _TRIES_APART = 0.3  # seconds between looks for a worker to strike
 _FEW_LOSSES = 3  # So a few deliveries do meet two lost workers in a row.
-# For each delivery that a worker has claimed, how many workers were lost with it before.
-_LOSSES = (
-    select(queue.c.lost)
-    .join(workers, workers.c.id == queue.c.worker)
-    .where(workers.c.pid == bindparam("pid"), queue.c.token.is_not(None), queue.c.lost > 0)
-)
 
 Steps = Iterator[float]
 
@@ -102,11 +93,12 @@ class Faults:
             if worker not in self._crew or worker == self._frozen:
                 return None
             self._crew.signal(worker, signal.SIGSTOP)
-        self._next_try_at = time.time() + _TRIES_APART
+        losses = None
         with contextlib.suppress(OutboxError):
-            losses = self._outbox.read(lambda connection: connection.scalars(_LOSSES, {"pid": worker}).all())
-            if sum(losses) <= _FEW_LOSSES and max(losses, default=0) < 2:
-                return worker
+            losses = self._outbox.read(partial(storage.losses, pid=worker))
+        self._next_try_at = time.time() + _TRIES_APART
+        if losses is not None and sum(losses) <= _FEW_LOSSES and max(losses, default=0) < 2:
+            return worker
         self._crew.signal(worker, signal.SIGCONT)
         return None
 

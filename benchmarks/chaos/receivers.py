@@ -5,6 +5,7 @@ import base64
 import contextlib
 import queue
 import random
+import socket
 import threading
 import time
 from collections import Counter
@@ -17,6 +18,7 @@ import msgspec
 import uvloop
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from benchmarks.chaos.crowd import CLOSED, CROWD, Crowd, hangs, refuses
 from benchmarks.chaos.events import SUBSCRIPTIONS, SUMMARIES, TENANTS, Events
 from benchmarks.chaos.facts import Arrival, Fault
 from benchmarks.chaos.server import Connection, Server
@@ -35,6 +37,7 @@ _KEYS = {
     "endpoint": {"order": "endpoint"},
     "batched": {"batch": {"max": 500, "wait": 0.25}},
 }
+_LONGEST_HANG = 60  # seconds; the wait for a retry grows with its age, and would outlast the run's patience
 _FAILING = 0.004  # of the requests, outside an outage
 _FAILURES = (500, 500, 500, 503, 429, RESET)
 
@@ -42,15 +45,18 @@ _FAILURES = (500, 500, 500, 503, 429, RESET)
 class Receivers:
     """They run on a thread of their own for the length of a `with` block."""
 
-    def __init__(self, events: Events, seed: int) -> None:
-        self._events, self._chance = events, random.Random(seed)
+    def __init__(self, events: Events, crowd: Crowd, seed: int) -> None:
+        self._events, self._crowd, self._chance = events, crowd, random.Random(seed)
         self._servers: dict[str, Server] = {}
-        self._secrets = {t: "whsec_" + base64.b64encode(t.encode().ljust(32)).decode() for t in TENANTS}
+        self._hangs_until: dict[str, float] = {}  # by tenant
+        self.crowd_is_ill = True
         self._wanted: queue.SimpleQueue[Connection] | None = None
         self.outages: dict[str, int | str] = {}  # by receiver, the one answer that it gives for now
-        self.arrivals: dict[str, list[Arrival]] = {name: [] for name in (*SUBSCRIPTIONS, *TENANTS)}
+        self.arrivals: dict[str, list[Arrival]] = {name: [] for name in (*SUBSCRIPTIONS, *TENANTS, CROWD)}
         self.taken: set[int] = set()
-        self.counts: Counter[str] = Counter()  # of requests that met an "outage", or had a "stepped" clock
+        self.taken_of_crowd: set[int] = set()
+        # Of requests that met an "outage", had a "stepped" clock, or "hung" at one of the crowd's endpoints.
+        self.counts: Counter[str] = Counter()
         self.last_worker: int | None = None
         self.objections: set[str] = set()
         self.pauses: list[Fault] = []
@@ -63,10 +69,14 @@ class Receivers:
         for name in self.arrivals:
             self._servers[name] = Server(free_port(), partial(self._receive, name))
             self.up(name)
+        self._refusing = socket.socket()  # It keeps the port, and does not listen.
+        self._refusing.bind(("127.0.0.1", 0))
+        self._servers[CLOSED] = Server(self._refusing.getsockname()[1], partial(self._receive, CROWD))
         self._loop.call_soon_threadsafe(self._notice_pause, time.time())
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.heal_crowd()
         for name in self._servers:
             self.down(name)
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -82,12 +92,15 @@ class Receivers:
         ]
 
     def fields_for(self, tenant: str) -> dict[str, Any]:
-        return {
-            "url": self._url(tenant),
-            "events": ["*"],
-            "secret": self._secrets[tenant],
-            "timeout": TIMEOUT,
-        }
+        server = tenant if tenant in TENANTS else CLOSED if refuses(tenant) else CROWD
+        url = f"{self._url(server)}/{tenant}"
+        return {"url": url, "events": ["*"], "secret": _secret_of(tenant), "timeout": TIMEOUT}
+
+    def heal_crowd(self) -> None:
+        if self.crowd_is_ill:
+            self.crowd_is_ill = False
+            self._refusing.close()
+            self.up(CLOSED)
 
     def up(self, name: str) -> None:
         self._on_loop(self._servers[name].up())
@@ -126,6 +139,9 @@ class Receivers:
     def _receive(self, name: str, request: Connection) -> None:
         if answer := self.outages.get(name):
             self.counts["outage"] += 1
+        elif name == CROWD and self._hangs(_tenant_of(request)):
+            answer = HANG
+            self.counts["hung"] += 1
         else:
             answer = self._chance.choice(_FAILURES) if self._chance.random() < _FAILING else 200
         self._note(name, request, answer)
@@ -137,24 +153,33 @@ class Receivers:
         elif answer != HANG:
             request.answer(answer)
 
+    def _hangs(self, tenant: str) -> bool:
+        now = time.time()
+        is_ill = self.crowd_is_ill and hangs(tenant)
+        return is_ill and now < self._hangs_until.setdefault(tenant, now + _LONGEST_HANG)
+
     def _note(self, name: str, request: Connection, answer: int | str) -> None:
         now, self.last_worker = time.time(), request.worker
-        read = self._read_standard if name in TENANTS else self._read_hermes
-        request_id, signed_at, bodies = read(name, request, now)
+        receiver = _tenant_of(request) if name == CROWD else name
+        read = self._read_hermes if name in SUBSCRIPTIONS else self._read_standard
+        request_id, signed_at, bodies = read(receiver, request, now)
         if now - signed_at > -CLOCK_STEP:
             signed_at -= CLOCK_STEP
             self.counts["stepped"] += 1
         members = tuple([_number(name, body["extra"]) for body in bodies])
         ended_at = max(signed_at + TIMEOUT, now) if answer == HANG else now
         late = now - signed_at > 0.9 * TIMEOUT
-        shared = request_id, members, name, request.worker, signed_at, now, ended_at, answer == 200, late
+        shared = request_id, members, receiver, request.worker, signed_at, now, ended_at, answer == 200, late
         for number, body in zip(members, bodies, strict=True):
-            intact = self._events.is_intact(
-                number, body["hook_event_name"], body["session_id"], body["extra"]
-            )
+            if name == CROWD:
+                intact = self._crowd.is_intact(number, body["hook_event_name"], receiver)
+            else:
+                intact = self._events.is_intact(
+                    number, body["hook_event_name"], body["session_id"], body["extra"]
+                )
             self.arrivals[name].append(Arrival(number, body["delivery_id"], *shared, intact))
         if answer == 200:
-            self.taken.update(members)
+            (self.taken_of_crowd if name == CROWD else self.taken).update(members)
 
     def _read_hermes(self, name: str, request: Connection, now: float) -> tuple[str, float, list[dict]]:
         bodies = msgspec.json.decode(request.body)
@@ -170,13 +195,21 @@ class Receivers:
     def _read_standard(self, tenant: str, request: Connection, _: float) -> tuple[str, float, list[dict]]:
         """Returns its body under Hermes's keys. The time of signing is in whole seconds."""
         try:
-            Webhook(self._secrets[tenant]).verify(request.body, request.headers)
+            Webhook(_secret_of(tenant)).verify(request.body, request.headers)
         except WebhookVerificationError as error:
             self.objections.add(f"a tenant's request: {error}")
         sent, id = msgspec.json.decode(request.body), request.headers["webhook-id"]
         body = {"delivery_id": id, "hook_event_name": sent["type"], "extra": sent["data"]}
         body["session_id"] = sent["data"]["session"]  # A tenant gets nothing but `extra`.
         return id, float(request.headers["webhook-timestamp"]), [body]
+
+
+def _secret_of(tenant: str) -> str:
+    return "whsec_" + base64.b64encode(tenant.encode().ljust(32)).decode()
+
+
+def _tenant_of(request: Connection) -> str:
+    return request.path.rpartition("/")[2]
 
 
 def _number(receiver: str, extra: dict[str, Any]) -> int:

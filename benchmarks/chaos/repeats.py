@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from benchmarks.chaos.facts import FREEZE, Arrival, Fault
 
-# How long before a fault a 2xx may still have been unrecorded. The worker aims at 50 ms; the rest
+# How long before a fault a 2xx may still have been unrecorded. The worker aims at 200 ms; the rest
 # allows for a machine that the run overloads.
 UNRECORDED = 5.0
 # How long after a fault the receiver may still log a request that was already on its way.

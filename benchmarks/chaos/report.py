@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from benchmarks.chaos.check import BREACHES, Findings
+from benchmarks.chaos.crowd import CROWD
 from benchmarks.chaos.events import SUMMARIES, TENANTS
 from benchmarks.chaos.facts import Fault
 from benchmarks.chaos.run import Outcome
@@ -40,8 +41,9 @@ def tables(outcome: Outcome) -> str:
     after_faults = sum(count for cause, count in repeats.items() if isinstance(cause, Fault))
     counts = {
         "Events": outcome.events,
+        "Tenants": outcome.tenants,
         "Deliveries": sum(each.expected for each in findings.values()),
-        "Deliveries to tenants": sum(findings[tenant].expected for tenant in TENANTS),
+        "Deliveries to tenants": sum(findings[tenant].expected for tenant in (*TENANTS, CROWD)),
         "Turn summaries": findings[SUMMARIES].expected,
         "Faults": len(outcome.faults),
         **{name.capitalize(): broken[name] for name in BREACHES},

@@ -9,19 +9,20 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from benchmarks.chaos import storage
 from benchmarks.chaos.check import Findings, check
 from benchmarks.chaos.crew import Crew
+from benchmarks.chaos.crowd import CROWD, Crowd, hangs, refuses
 from benchmarks.chaos.emitter import Emitter
-from benchmarks.chaos.events import BLOCK, TENANTS, Events
-from benchmarks.chaos.facts import Fault
+from benchmarks.chaos.events import BLOCK, SUBSCRIPTIONS, TENANTS, Events
+from benchmarks.chaos.facts import HANGING, REFUSING, Fault
 from benchmarks.chaos.faults import Faults, Steps
 from benchmarks.chaos.forks import Conditions
 from benchmarks.chaos.receivers import ORDER_TIMEOUT, Receivers
 from benchmarks.chaos.storage import Postgres, Sqlite
-from benchmarks.harness.outboxes import count_states
 from tests.stored import story
 from tests.support.postgres import ThrowawayServer
 from tests.support.project import Project
@@ -44,6 +45,7 @@ class Plan:
     kills: int = 50
     seed: int = 1
     rounds: int = 1  # of each other kind of fault
+    tenants: int = 5000  # in the crowd
     kinds: tuple[str, ...] | None = None  # only these of the other kinds
     disk: Path | None = None  # a file system of the run's own that the database is on, which gets filled
     minutes: float = math.inf  # after which it winds down, however far it has come
@@ -53,6 +55,7 @@ class Plan:
 @dataclass(frozen=True)
 class Outcome:
     events: int
+    tenants: int
     findings: dict[str, Findings]  # by endpoint
     faults: list[Fault]
     troubles: list[str]  # what went wrong that no single event shows
@@ -85,20 +88,22 @@ class _Run:
         say: Callable[[str], None],
     ) -> None:
         self.plan, self.say = plan, say
-        self.events = Events(plan.seed)
-        self.receivers = stack.enter_context(Receivers(self.events, plan.seed))
+        self.events, self.crowd = Events(plan.seed), Crowd(plan.tenants)
+        self.receivers = stack.enter_context(Receivers(self.events, self.crowd, plan.seed))
         self.old_receiver = stack.enter_context(Receiver())
         self.configure(project, database)
         self.instance = stack.enter_context(Instance.open(project.config_path))
-        self.names = [entry["name"] for entry in self.receivers.entries()]
-        for tenant in TENANTS:
-            self.names.append(tenants.create(self.instance, tenant, self.receivers.fields_for(tenant)).id)
+        self.endpoint_of = {
+            tenant: tenants.create(self.instance, tenant, self.receivers.fields_for(tenant)).id
+            for tenant in (*TENANTS, *self.crowd.tenants())
+        }
+        self.names = [*SUBSCRIPTIONS, *self.endpoint_of.values()]
 
         conditions, chance = Conditions(project.path, plan.without), random.Random(plan.seed)
         self.crew = stack.enter_context(contextlib.closing(Crew(conditions, project.path)))
         for _ in range(_WORKERS):
             self.crew.start()
-        self.emitter = Emitter(conditions, project.config_path, self.events)
+        self.emitter = Emitter(conditions, project.config_path, self.events, self.crowd, plan.events)
         stack.callback(self.emitter.close)
         self.faults = Faults(
             self.crew, self.emitter, self.receivers, database, self.instance.database, conditions, chance
@@ -161,10 +166,27 @@ class _Run:
             if self.emitter.pace.limit >= self.plan.events or self.is_out_of_time():
                 self.emitter.end()
             if self.emitter.has_ended() and time.time() > self.progress_at + 0.5:
-                if "pending" not in count_states(self.instance, *self.names):
+                if self.receivers.crowd_is_ill:
+                    self.heal_crowd_if_the_rest_is_done()
+                elif not self.instance.database.read(partial(storage.has_pending, names=self.names)):
                     break
                 time.sleep(1)
-        return count_states(self.instance, *self.names)
+        return self.instance.database.read(partial(storage.count_states, names=self.names))
+
+    def heal_crowd_if_the_rest_is_done(self) -> None:
+        """So the run gets stuck if the tenants that are ill keep anything from those that are well."""
+        read, crowd = self.instance.database.read, self.crowd.tenants()
+        hanging, refusing = (
+            {self.endpoint_of[each] for each in filter(ill, crowd)} for ill in (hangs, refuses)
+        )
+        if read(partial(storage.has_pending, names=set(self.names) - hanging - refusing)):
+            return
+        refused = read(partial(storage.failed_attempts, names=refusing))
+        self.receivers.heal_crowd()
+        if crowd:
+            span, hung = (self.began, time.time()), self.receivers.counts["hung"]
+            self.faults.log.append(Fault(HANGING, *span, effect="requests hung", effects=hung))
+            self.faults.log.append(Fault(REFUSING, *span, effect="connections refused", effects=refused))
 
     def let_emit(self, reached: float) -> None:
         """The emitter stays a little ahead of the workers and of the faults."""
@@ -180,13 +202,13 @@ class _Run:
         time.sleep(0.02)
         self.crew.replace_ended()
         self.emitter.has_ended()
-        now, taken = time.time(), len(self.receivers.taken)
+        now, taken = time.time(), len(self.receivers.taken) + len(self.receivers.taken_of_crowd)
         if taken > self.progress or is_excused:
             self.progress, self.progress_at = taken, now
         if now > self.said_at + _PROGRESS_EVERY:
-            self.said_at = now
+            self.said_at, emitted = now, self.emitter.pace.emitted + self.emitter.pace.of_crowd
             self.say(
-                f"{now - self.began:.0f} s: {self.emitter.pace.emitted:,} emitted, {taken:,} arrived,"
+                f"{now - self.began:.0f} s: {emitted:,} emitted, {taken:,} arrived,"
                 f" {len(self.faults.log)} faults, {len(self.kills) + len(self.others)} to come"
             )
             for trouble in (*self.crew.casualties[-1:], *list(self.receivers.objections)[:3]):
@@ -197,12 +219,12 @@ class _Run:
 
     def judge(self, states: dict[str, int]) -> Outcome:
         emitted, faults = self.emitter.pace.emitted, [*self.faults.log, *self.receivers.pauses]
-        findings, expected = {}, 0
+        findings, expected, of_crowd = {}, 0, self.emitter.pace.of_crowd
         for name, arrivals in self.receivers.arrivals.items():
-            lanes = self.events.lanes(name, emitted)
+            lanes = self.crowd.lanes(of_crowd) if name == CROWD else self.events.lanes(name, emitted)
             for number in self.emitter.in_doubt - {arrival.event for arrival in arrivals}:
                 lanes.pop(number, None)
-            order_timeout = Endpoint.order_timeout if name in TENANTS else ORDER_TIMEOUT
+            order_timeout = ORDER_TIMEOUT if name in SUBSCRIPTIONS else Endpoint(name).order_timeout
             findings[name] = check(lanes, arrivals, faults, order_timeout)
             expected += len(lanes)
 
@@ -218,4 +240,4 @@ class _Run:
         troubles += [
             f"an emit failed for no fault: {why}" for why in refusals if not _NAMES_A_FAULT.search(why)
         ]
-        return Outcome(emitted, findings, faults, troubles, refusals)
+        return Outcome(emitted + of_crowd, len(self.endpoint_of), findings, faults, troubles, refusals)

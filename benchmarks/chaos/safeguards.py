@@ -1,14 +1,15 @@
 """Ways to take one safeguard out of webhookd, in a run's own processes, to show that the run then fails."""
 
+import uuid
 from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
 from benchmarks.chaos.events import TENANTS
-from webhookd.intake import accept, rules
-from webhookd.outbox import memos, tenants
-from webhookd.outbox.queue import batches, leases, order
+from webhookd.intake import accept, states
+from webhookd.outbox import memos
+from webhookd.outbox.queue import claim, order
 
 
 def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
@@ -25,20 +26,27 @@ def _lanes() -> None:
 def _leases() -> None:
     """A worker takes over the others' leases although they have not run out."""
 
-    def review(real, connection, worker, names, tokens, now, **options):
-        return real(connection, worker, names, tokens, now + 60, **options)
+    def end_stale_leases(real, changes, state, turn):
+        for lease in state.leases:
+            if lease.worker != turn.worker:
+                lease.until = 0
+        real(changes, state, turn)
 
-    _wrap(leases, "review", review)
+    _wrap(claim, "_end_stale_leases", end_stale_leases)
 
 
 def _take_over() -> None:
     """What a lost worker had claimed stays claimed."""
-    _wrap(leases, "review", lambda real, *arguments, **_: real(*arguments, take_over=False))
+
+    def end_stale_leases(real, changes, state, turn):
+        real(changes, state, replace(turn, take_over=False))
+
+    _wrap(claim, "_end_stale_leases", end_stale_leases)
 
 
 def _commit_memo() -> None:
     """A write that is tried again cannot see that its first try had committed."""
-    _wrap(memos, "key", lambda real, kind, *rest: real(batches.new_id() if kind == "commit" else kind, *rest))
+    _wrap(memos, "key", lambda real, kind, *rest: real(uuid.uuid4().hex if kind == "commit" else kind, *rest))
 
 
 def _event_ids() -> None:
@@ -54,16 +62,18 @@ def _tenants_keys() -> None:
 def _tenants_filter() -> None:
     """A tenant's events also go to the endpoints of a tenant whose id differs only in case."""
 
-    def of(real, connection, wanted):
-        found = real(connection, TENANTS)
-        return [replace(e, tenant=each) for each in wanted for e in found if e.tenant.lower() == each.lower()]
+    def read_routes(real, connection, clock, owners, *rest):
+        routes = real(connection, clock, {*owners, *TENANTS}, *rest)
+        found = [endpoint for own in routes.of_tenants.values() for endpoint in own]
+        routes.of_tenants = {each: [e for e in found if e.tenant.lower() == each.lower()] for each in owners}
+        return routes
 
-    _wrap(tenants, "of", of)
+    _wrap(accept, "read_routes", read_routes)
 
 
 def _rule_states() -> None:
     """What the rules know of a turn is not stored with the events."""
-    _wrap(rules.States, "save", lambda *_: None)
+    _wrap(states.States, "save", lambda *_: None)
 
 
 REMOVALS = {

@@ -71,7 +71,10 @@ class Connection(asyncio.Protocol):
 
     def on_message_begin(self) -> None:
         self.raw_headers: list[tuple[str, str]] = []
-        self.body = b""
+        self.path, self.body = "", b""
+
+    def on_url(self, part: bytes) -> None:
+        self.path += part.decode()
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.raw_headers.append((name.decode().lower(), value.decode()))

@@ -1,4 +1,4 @@
-"""The database of a chaos run, and the spells during which it cannot be written to.
+"""The database of a chaos run, what the run reads in it, and the spells during which it cannot be written to.
 
 A spell is a context manager. It may give a function that must be called again and again while it lasts.
 """
@@ -6,17 +6,25 @@ A spell is a context manager. It may give a function that must be called again a
 import contextlib
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import psycopg
+from sqlalchemy import Connection, func, literal, select, union_all
 
 from benchmarks.chaos import disk
 from benchmarks.chaos.facts import DATABASE_CRASH
 from benchmarks.chaos.relay import Relay
 from tests.support.postgres import ThrowawayServer
 from tests.support.programs import ROOT
+from webhookd.outbox import schema
+from webhookd.outbox.database.dialect import among
+from webhookd.outbox.endpoints import EndpointState
+from webhookd.outbox.queue.leases import Past
 
 STORED = ROOT / "tests" / "stored" / "1.0.0"
 DISK_FULL = "disk full"
@@ -114,3 +122,53 @@ def full(folder: Path) -> Iterator[Callable[[], None]]:
     disk.fill(folder)
     yield partial(disk.fill, folder)
     disk.make_room(folder)
+
+
+def losses(connection: Connection, pid: int) -> list[int]:
+    """For each delivery that a worker has claimed, how many workers were lost with it before.
+
+    The worker is stopped meanwhile. So each query gives one row: every row would wait for the receivers' GIL.
+    """
+
+    def listed(column: Any, *where: Any, **values: Any) -> str:
+        joined = connection.scalar(select(func.aggregate_strings(column, ",")).where(*where), values)
+        return f"[{joined or ''}]"
+
+    queue, rows = schema.queue.c, schema.endpoints.c
+    ids = connection.scalars(select(schema.workers.c.id).where(schema.workers.c.pid == pid)).all()
+    states = msgspec.json.decode(listed(rows.state, rows.leased), type=list[EndpointState])
+    leases = [lease for state in states for lease in state.leases if lease.worker in ids]
+    seqs = [seq for lease in leases for own in lease.lanes.values() for seq in own]
+    pasts = msgspec.json.decode(listed(queue.past, among(queue.seq, "seqs"), seqs=seqs), type=list[Past])
+    return [past.lost for past in pasts]
+
+
+def has_pending(connection: Connection, names: Collection[str]) -> bool:
+    theirs = select(schema.queue.c.seq).where(among(schema.queue.c.endpoint, "names")).limit(1)
+    return connection.scalar(theirs, {"names": names}) is not None
+
+
+def count_states(connection: Connection, names: Collection[str]) -> dict[str, int]:
+    """The outbox's own account of these endpoints' deliveries. One that is in two states counts twice."""
+    deliveries, attempts = schema.deliveries.c, schema.attempts.c
+    states = union_all(
+        select(schema.queue.c.seq, literal("pending").label("state")),
+        select(*schema.unsent.c["seq", "state"]),
+        select(attempts.delivery_seq, literal("delivered")).where(attempts.delivered_at.is_not(None)),
+    ).subquery()
+    theirs = select(deliveries.seq).where(among(deliveries.endpoint, "names"))
+    found = dict.fromkeys(connection.scalars(theirs, {"names": names}), False)
+    counts: Counter[str] = Counter()
+    for seq, state in connection.execute(select(states)):
+        if seq in found:
+            found[seq] = True
+            counts[state] += 1
+    counts["in no state"] = len(found) - sum(found.values())
+    return dict(+counts)
+
+
+def failed_attempts(connection: Connection, names: Collection[str]) -> int:
+    deliveries, attempts = schema.deliveries.c, schema.attempts.c
+    theirs = select(deliveries.seq).where(among(deliveries.endpoint, "names"))
+    failed = select(func.count()).where(attempts.delivery_seq.in_(theirs), attempts.delivered_at.is_(None))
+    return connection.execute(failed, {"names": names}).scalar_one()
