@@ -27,7 +27,8 @@ from benchmarks.harness.tenants import (
 )
 from benchmarks.latency import delays
 from benchmarks.report import DATABASES, Effort, Row, percentile, progress, ratios
-from webhookd.operations import log, tenants
+from webhookd.operations import log
+from webhookd.tenants.links import portal_link
 
 FEW, MANY = 20, 20_000  # tenants
 WAITING = 100_000
@@ -198,7 +199,7 @@ def _pages(effort: Effort, box: Box, count: int) -> Iterator[Row]:
     fail_or_put_off(box, TO_ALL)
     stores.settle(box.store)
     (shown,) = log.deliveries(box.instance, log.Filter(tenant=_TENANTS[0], state="failed"), 1)
-    portal, hanging_portal = (urlsplit(tenants.portal_link(box.instance, name)).path for name in _TENANTS)
+    portal, hanging_portal = (urlsplit(portal_link(box.instance, name)).path for name in _TENANTS)
     values = {"id": shown.id, "endpoint": shown.endpoint, "portal": portal, "hanging_portal": hanging_portal}
     with served(box) as (_, client):
         for kind, paths in _PATHS.items():

@@ -37,13 +37,13 @@ if TYPE_CHECKING:
         WebhookdError,
     )
     from webhookd.event import Receipt
-    from webhookd.operations.tenants import TenantEndpoint
     from webhookd.signing import verify
+    from webhookd.tenants.endpoints import TenantEndpoint
 
 _HOMES = {
     "Outbox": "api",
     "Receipt": "event",
-    "TenantEndpoint": "operations.tenants",
+    "TenantEndpoint": "tenants.endpoints",
     "include_name": "autogenerate",
     "verify": "signing",
 }

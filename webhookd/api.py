@@ -23,12 +23,14 @@ from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldEr
 from webhookd.event import MAX_BYTES, Event, Receipt, TenantId, check_tenant, label_of, to_event
 from webhookd.instance import Instance
 from webhookd.intake.prepare import Prepared
-from webhookd.operations import log, tenants
+from webhookd.operations import log
 from webhookd.operations.log import Delivery, State
-from webhookd.operations.tenants import TenantEndpoint
 from webhookd.outbox.database import callers
 from webhookd.outbox.database.addresses import address_of
 from webhookd.outbox.queue.enqueue import as_column
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.endpoints import TenantEndpoint
+from webhookd.tenants.links import portal_link
 
 if TYPE_CHECKING:
     from httpx import AsyncBaseTransport
@@ -202,7 +204,7 @@ class Outbox:
 
     def portal_link(self, tenant: TenantId, *, expires_in: Duration = "1h") -> str:
         """A URL at which whoever has it manages this tenant's endpoints and reads its deliveries."""
-        return tenants.portal_link(self._instance, tenant, expires_in)
+        return portal_link(self._instance, tenant, expires_in)
 
     def erase_tenant(self, tenant: TenantId) -> None:
         """Delete a tenant's endpoints, events, log and portal links, including what is still pending."""

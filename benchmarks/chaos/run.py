@@ -29,7 +29,7 @@ from tests.support.project import Project
 from tests.support.receiver import Receiver
 from webhookd.config import Endpoint
 from webhookd.instance import Instance
-from webhookd.operations import tenants
+from webhookd.tenants import endpoints as tenants
 
 _WORKERS = 2
 _MOST_AHEAD = 15_000  # events

@@ -8,10 +8,10 @@ from benchmarks.events import NAME, event
 from benchmarks.harness import stores
 from benchmarks.harness.outboxes import Box, configured
 from benchmarks.harness.serving import TOKEN_ENV
-from webhookd.endpoints.stored import Definition, StoredEndpoint, new_id
 from webhookd.instance import Instance
 from webhookd.outbox import tenants
 from webhookd.signing import new_secret
+from webhookd.tenants.stored import Definition, StoredEndpoint, new_id
 
 # A tenant has one endpoint for each of these events, and all five take TO_ALL too.
 KINDS = (NAME, "order.paid", "order.sent", "order.returned", "order.refunded")

@@ -16,9 +16,11 @@ from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
 from tests.tenants.parts import emit
 from webhookd.clock import Clock
-from webhookd.operations import repairs, tenants, tokens
+from webhookd.operations import repairs, tokens
 from webhookd.outbox import Database, memos, schema
 from webhookd.outbox.database import copy
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.links import portal_link, tenant_of_link
 
 
 def contents(url):
@@ -262,7 +264,7 @@ def test_tenants_and_tokens_move_to_postgres_and_back(project, cli, postgres_url
     with Rig(project, **settings) as rig:
         rig.configure()
         secret = tenants.create(rig.instance, tenant, {"url": receiver.url, "events": ["ping"]}).secret
-        link = tenants.portal_link(rig.instance, tenant).rpartition("/")[2]
+        link = portal_link(rig.instance, tenant).rpartition("/")[2]
         token = tokens.create(rig.instance, "grafana", "read")
         emit(rig, tenant, "unwanted")
         emit(rig, tenant)
@@ -280,7 +282,7 @@ def test_tenants_and_tokens_move_to_postgres_and_back(project, cli, postgres_url
         with Rig(project, database=url, **settings) as rig:
             rig.configure()
             assert tenants.list_(rig.instance, tenant) == listed
-            assert tenants.tenant_of_link(rig.instance, link) == tenant
+            assert tenant_of_link(rig.instance, link) == tenant
             assert tokens.find(rig.instance, {tokens.digest_of(tokens.proof_of(token.encode()))})
             assert emit(rig, tenant, event_id="order-4").deliveries == backlog[4]
             sent = len(receiver.requests)

@@ -11,11 +11,11 @@ from tests.support.events import DELIVERY_ID, NOW, body_for, event, request_for
 from webhookd import __version__
 from webhookd.cipher import Cipher
 from webhookd.config.model import Settings, Tenants
-from webhookd.endpoints.stored import Definition, StoredEndpoint
 from webhookd.formats.answers import read_answer
 from webhookd.formats.request import runs_templates, show_request
 from webhookd.outcome import Answer
 from webhookd.signing import new_secret
+from webhookd.tenants.stored import Definition, StoredEndpoint
 
 SECRET = new_secret()
 

@@ -18,7 +18,9 @@ from tests.support.receiver import HANG, Receiver, Reply
 from tests.support.rig import Rig
 from webhookd import __version__, spool
 from webhookd.event import to_event
-from webhookd.operations import tenants, tokens
+from webhookd.operations import tokens
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.links import portal_link
 
 ENCRYPTED = {"encryption_key_env": "KEY"}
 
@@ -91,7 +93,7 @@ def leave_tenants_a_backlog(rig, endpoint):
     tenants.create(rig.instance, "other", {"url": story.TENANTS_URL, "enabled": False})
     return {
         "secrets": [endpoint.secret, rotated.secret],
-        "link": tenants.portal_link(rig.instance, "acme", "1d"),
+        "link": portal_link(rig.instance, "acme", "1d"),
     }
 
 

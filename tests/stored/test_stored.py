@@ -14,7 +14,9 @@ from tests.stored import story
 from tests.stored.story import KEY, MADE_AT, SETTINGS, TENANT_SETTINGS, TURN
 from tests.support.rig import Rig
 from webhookd import __version__
-from webhookd.operations import log, tenants, tokens
+from webhookd.operations import log, tokens
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.links import tenant_of_link
 
 RELEASES = sorted(path.parent.name for path in Path(__file__).parent.glob("*/outbox.db"))
 LATER_RELEASES = [release for release in RELEASES if release != "1.0.0"]
@@ -123,7 +125,7 @@ def test_stored_tenants_keep_their_endpoints_secrets_log_and_link(rig, told, mak
         True,
         False,
     )
-    assert tenants.tenant_of_link(rig.instance, told["link"].rpartition("/")[2]) == "acme"
+    assert tenant_of_link(rig.instance, told["link"].rpartition("/")[2]) == "acme"
 
 
 @pytest.mark.parametrize("release", LATER_RELEASES)

@@ -8,8 +8,9 @@ from msgspec import to_builtins
 
 from tests.tenants.parts import definition, emit, rows
 from webhookd.errors import ConfigError, NotFoundError, UsageError
-from webhookd.operations import tenants
 from webhookd.outbox import tenants as table
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.links import portal_link, tenant_of_link
 
 URL = "https://shop.example/hook?key=hunter2"
 
@@ -135,10 +136,10 @@ def test_creating_without_a_key_says_how_to_make_one(rig, variable):
 
 def test_a_portal_link_is_its_tenants_until_it_expires(each_rig):
     instance = each_rig.instance
-    links = [tenants.portal_link(instance, tenant, "10m") for tenant in ("a/b é", "a/b é", 7)]
+    links = [portal_link(instance, tenant, "10m") for tenant in ("a/b é", "a/b é", 7)]
     assert all(link.startswith("https://shop.example/hooks/portal/") for link in links)
     tokens = [link.rpartition("/")[2] for link in links]
-    assert [tenants.tenant_of_link(instance, token) for token in tokens] == ["a/b é", "a/b é", "7"]
+    assert [tenant_of_link(instance, token) for token in tokens] == ["a/b é", "a/b é", "7"]
     assert len(set(tokens)) == 3 and not any(token[32:] in repr(rows(each_rig)) for token in tokens)
 
     first, _, other = tokens
@@ -150,15 +151,15 @@ def test_a_portal_link_is_its_tenants_until_it_expires(each_rig):
         other[:32] + first[32:],
         first[:32] + other[32:],
     ):
-        assert tenants.tenant_of_link(instance, forged) is None
+        assert tenant_of_link(instance, forged) is None
     each_rig.advance(601)
-    assert tenants.tenant_of_link(instance, first) is None
+    assert tenant_of_link(instance, first) is None
 
 
 def test_a_portal_link_needs_an_address_and_a_sound_lifetime(rig):
     for lifetime in (0, "31d", "soon", None, float("nan")):
         with pytest.raises(UsageError, match="expires_in must be a duration from 1s to 30d"):
-            tenants.portal_link(rig.instance, "acme", lifetime)
+            portal_link(rig.instance, "acme", lifetime)
     rig.configure(public_url=None)
     with pytest.raises(ConfigError, match="`public_url`"):
-        tenants.portal_link(rig.instance, "acme")
+        portal_link(rig.instance, "acme")

@@ -7,10 +7,11 @@ import pytest
 from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from tests.tenants.parts import emit, rows
-from webhookd.operations import tenants
 from webhookd.outbox import capacity
 from webhookd.outbox.history import retention
 from webhookd.outbox.queue import repairs as queue_repairs
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.links import portal_link, tenant_of_link
 
 # These hold nothing of any tenant. `usage` is compared by its sum.
 SHARED = ("webhookd_instance", "webhookd_workers", "webhookd_sources", "webhookd_usage")
@@ -33,7 +34,7 @@ def use(rig, tenant, url):
     emit(rig, tenant, count=4, session_id="s")
     emit(rig, tenant, "unwanted")
     tenants.delete(rig.instance, deleted)
-    return tenants.portal_link(rig.instance, tenant).rpartition("/")[2]
+    return portal_link(rig.instance, tenant).rpartition("/")[2]
 
 
 def test_nothing_of_the_tenant_stays_and_nothing_else_goes(each_rig, make_receiver, monkeypatch):
@@ -47,7 +48,7 @@ def test_nothing_of_the_tenant_stays_and_nothing_else_goes(each_rig, make_receiv
     monkeypatch.setattr(retention, "BATCH", 3)
     assert tenants.erase(rig.instance, "acme") == tenants.Erased(endpoints=1, deliveries=10)
     assert holdings(rig) == before
-    assert [tenants.tenant_of_link(rig.instance, each) for each in (link, kept)] == [None, "acme/2"]
+    assert [tenant_of_link(rig.instance, each) for each in (link, kept)] == [None, "acme/2"]
     assert tenants.erase(rig.instance, "acme") == tenants.Erased(0, 0)
 
 

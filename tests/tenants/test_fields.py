@@ -16,7 +16,7 @@ from webhookd.config.units import parse_rate, show_rate
 from webhookd.endpoints.filters import subscribes
 from webhookd.errors import FieldError
 from webhookd.event import check_tenant
-from webhookd.operations.tenants.fields import for_creating, for_updating
+from webhookd.tenants.fields import for_creating, for_updating
 
 URL = "https://shop.example/hook"
 HALF, NAN, INFINITY = "\ud800", float("nan"), float("inf")

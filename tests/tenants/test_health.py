@@ -8,10 +8,11 @@ from sqlalchemy import event
 
 from tests.support.waiting import eventually
 from tests.tenants.parts import emit
-from webhookd.operations import doctor, flush, log, repairs, status, tenants
+from webhookd.operations import doctor, flush, log, repairs, status
 from webhookd.operations.log import Filter
 from webhookd.outbox import capacity
 from webhookd.signing import new_secret
+from webhookd.tenants import endpoints as tenants
 from webhookd.web.metrics import metrics
 
 

@@ -5,10 +5,11 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.tenants.parts import definition, emit
 from webhookd.errors import ConfigError, FieldError
-from webhookd.operations import tenants
-from webhookd.operations.tenants import keys
 from webhookd.outbox import tenants as table
 from webhookd.signing import new_secret
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants import keys
+from webhookd.tenants.keys import key_problem, rekey
 
 URL = "https://shop.example/hook"
 OLD, NEW = new_secret(), new_secret()
@@ -64,12 +65,12 @@ def test_after_rekeying_the_old_key_can_go(each_rig, monkeypatch):
     made = [tenants.create(instance, number, {"url": URL}) for number in range(5)]
 
     use_keys(each_rig, NEW)
-    assert "5 of the tenants' endpoints" in tenants.key_problem(instance)
-    assert tenants.rekey(instance) == 0
+    assert "5 of the tenants' endpoints" in key_problem(instance)
+    assert rekey(instance) == 0
     use_keys(each_rig, NEW, OLD)
-    assert tenants.rekey(instance) == 5
+    assert rekey(instance) == 5
     use_keys(each_rig, NEW)
-    assert tenants.key_problem(instance) is None
+    assert key_problem(instance) is None
     assert [definition(each_rig, each.id).secret for each in made] == [each.secret for each in made]
 
 
@@ -83,7 +84,7 @@ def test_rekeying_does_not_undo_a_change_that_is_made_meanwhile(rig, monkeypatch
         return found
 
     monkeypatch.setattr(table, "after", read_and_then_change)
-    tenants.rekey(rig.instance)
+    rekey(rig.instance)
     assert tenants.get(rig.instance, id).description == "changed"
 
 

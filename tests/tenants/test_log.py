@@ -11,9 +11,10 @@ from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from tests.tenants.parts import emit, rows
 from webhookd.errors import NotFoundError, UsageError
-from webhookd.operations import figures, log, repairs, status, tenants, trial
+from webhookd.operations import figures, log, repairs, status, trial
 from webhookd.operations.log import Filter
 from webhookd.signing import new_secret
+from webhookd.tenants import endpoints as tenants
 
 
 def populate(rig, url):

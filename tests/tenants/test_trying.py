@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.receiver import HANG, Reply
 from webhookd.errors import UsageError
-from webhookd.operations import log, tenants, trial
+from webhookd.operations import log, trial
+from webhookd.tenants import endpoints as tenants
 
 OPERATORS = "operators-secret-7d3f0a9b"
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.web.served import GUARDED, TOKEN, Client, entry
 from webhookd.errors import UsageError
-from webhookd.operations import tenants
+from webhookd.tenants.links import portal_link
 from webhookd.web.app import own_paths
 from webhookd.web.paths import parse_base_path
 
@@ -81,5 +81,5 @@ def test_a_public_service_is_never_open(serve):
         "POST /v1/tenants/acme/portal-links",
     ):
         assert client.as_stranger(*request.split(), json=EVENT).status_code == 401
-    link = tenants.portal_link(client.instance, "acme").removeprefix("https://shop.example/hooks")
+    link = portal_link(client.instance, "acme").removeprefix("https://shop.example/hooks")
     assert client.as_stranger("GET", link, headers={"Host": "shop.example"}).status_code == 200

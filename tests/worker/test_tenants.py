@@ -4,10 +4,10 @@ from msgspec.structs import replace
 from tests.support.receiver import HANG
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
-from webhookd.endpoints.stored import DISABLED_BY_HAND, Definition, StoredEndpoint, new_id
 from webhookd.event import to_event
 from webhookd.outbox import endpoints, tenants
 from webhookd.outbox.schema import instance
+from webhookd.tenants.stored import DISABLED_BY_HAND, Definition, StoredEndpoint, new_id
 
 DAY = 86400
 KEY = "k" * 40

@@ -11,8 +11,9 @@ from webhookd.cli.output import NOTE, Table, plural, print_json, say
 from webhookd.config.kinds import FLAGS
 from webhookd.config.urls import show_url
 from webhookd.errors import NotFoundError, UsageError
-from webhookd.operations import repairs, tenants
+from webhookd.operations import repairs
 from webhookd.operations.log import Filter
+from webhookd.tenants import endpoints as tenants
 
 
 def add(tenant: str, fields: dict[str, Any], config: Path) -> str:

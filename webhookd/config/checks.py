@@ -7,13 +7,13 @@ from difflib import get_close_matches
 
 from webhookd.config.model import Endpoint
 from webhookd.endpoints.filters import CONDITION_KEYS, condition_expression
-from webhookd.endpoints.stored import is_tenants
 from webhookd.errors import EntryError
 from webhookd.formats import NAMES, Format, find_format
 from webhookd.formats.answers import ANSWER_KEYS
 from webhookd.formats.body import KEYS, PERMANENT
 from webhookd.formats.request import address_templates, plan_for
 from webhookd.signing import SCHEMES
+from webhookd.tenants.stored import is_tenants
 
 _DAY = 24 * 3600.0
 _SMALLEST_BODY = 256  # the keys that always stay take about 200 bytes

@@ -13,7 +13,6 @@ from webhookd.config import Config, Endpoint
 from webhookd.config.model import Problem
 from webhookd.errors import OutboxError
 from webhookd.health.holds import Wait, hold_reason, planned_wait
-from webhookd.health.tenants import TenantFacts, tenant_facts
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, capacity, endpoints, workers
 from webhookd.outbox.endpoints import EndpointState
@@ -21,6 +20,7 @@ from webhookd.outbox.history import trouble
 from webhookd.outbox.history.trouble import Backlog, Unsent
 from webhookd.outbox.workers import WorkerInfo
 from webhookd.spool import Summary
+from webhookd.tenants.health import TenantFacts, tenant_facts
 
 RECENT = 3600.0  # seconds for which a loss is an error; after that it is a warning
 

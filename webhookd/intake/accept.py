@@ -10,7 +10,6 @@ from webhookd.cipher import Cipher
 from webhookd.clock import Clock
 from webhookd.config.model import Config, Endpoint, Settings
 from webhookd.endpoints.filters import loop_guard_reason
-from webhookd.endpoints.stored import is_tenants
 from webhookd.event import Event, Receipt, Skip, delivery_id
 from webhookd.intake import alerts
 from webhookd.intake.prepare import Prepared, Preparer, match_tenants
@@ -24,6 +23,7 @@ from webhookd.outbox.queue.enqueue import NewEvent, Routes, enqueue, read_routes
 from webhookd.policy import Moment
 from webhookd.redaction import Redactor
 from webhookd.redaction.known import without
+from webhookd.tenants.stored import is_tenants
 
 MOST_KEPT = 4096  # bytes of an answer
 _WITHOUT_KEY = 30.0  # seconds between looks at whether the encryption key is there

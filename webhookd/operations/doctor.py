@@ -13,8 +13,8 @@ from webhookd.errors import ConfigError, OutboxError
 from webhookd.health.judge import Finding, about
 from webhookd.instance import Instance
 from webhookd.operations.status import status
-from webhookd.operations.tenants import key_problem
 from webhookd.redaction import Redactor
+from webhookd.tenants.keys import key_problem
 from webhookd.transports.client import Client
 
 _CONNECTIONS_AT_ONCE = 32

@@ -6,7 +6,6 @@ from datetime import datetime
 import msgspec
 
 from webhookd.config.urls import show_url
-from webhookd.endpoints.stored import is_tenants
 from webhookd.health.facts import EndpointFacts, Facts, facts_of, gather
 from webhookd.health.judge import Condition, Finding, Level, condition, judge, judge_endpoint, worst
 from webhookd.instance import Instance
@@ -16,6 +15,7 @@ from webhookd.operations.log import Filter
 from webhookd.outbox import Connection, endpoints
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.history import search, skips, tallies, trouble
+from webhookd.tenants.stored import is_tenants
 
 
 class EndpointStatus(msgspec.Struct, frozen=True, omit_defaults=True):

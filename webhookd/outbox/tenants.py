@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, select, update
 
-from webhookd.endpoints.stored import StoredEndpoint
 from webhookd.outbox import endpoints, entries
 from webhookd.outbox.database.dialect import among, insert_rows
 from webhookd.outbox.database.locks import wait_for_tenant
 from webhookd.outbox.schema import tenant_endpoints
 from webhookd.policy import Moment
+from webhookd.tenants.stored import StoredEndpoint
 
 _t = tenant_endpoints.c
 _COLUMNS = " ".join(StoredEndpoint.__struct_fields__)

@@ -14,7 +14,9 @@ from starlette.types import ASGIApp
 
 from webhookd.errors import OutboxError, WebhookdError
 from webhookd.instance import Instance
-from webhookd.web import api, intake, metrics, paths, portal, spec, tenants
+from webhookd.tenants import portal
+from webhookd.tenants import routes as tenant_routes
+from webhookd.web import api, intake, metrics, paths, spec
 from webhookd.web.access import TokenChecker
 from webhookd.web.dashboard import actions, login, pages
 from webhookd.web.dashboard.rendering import address, compile_templates, render
@@ -23,7 +25,7 @@ from webhookd.web.refusals import Refusal, as_refusal
 
 log = logging.getLogger("webhookd")
 
-_DOCUMENTED = api.router, tenants.router, metrics.router
+_DOCUMENTED = api.router, tenant_routes.router, metrics.router
 ROUTERS = *_DOCUMENTED, pages.router, actions.router, login.router, portal.router
 _ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, Route)]
 _FOR_PROGRAMS = ("/v1/", "/metrics", "/healthz", "/readyz", "/openapi.json")

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from tests.support.waiting import eventually
 from webhookd.event import to_event
-from webhookd.operations import log, tenants
+from webhookd.operations import log
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.links import portal_link
 
 MARKUP = "</pre></title></textarea>\"'><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}"
 
@@ -18,7 +20,7 @@ class Customer(httpx.Client):
 
     def __init__(self, service, tenant):
         self.instance, self.tenant = service.instance, tenant
-        self.token = tenants.portal_link(self.instance, tenant).rpartition("/")[2]
+        self.token = portal_link(self.instance, tenant).rpartition("/")[2]
         self.link = f"{service.url}/portal/{self.token}"
         super().__init__(base_url=self.link, follow_redirects=True, timeout=60, trust_env=False, verify=False)
 

@@ -9,8 +9,9 @@ from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from tests.web.dashboard.customers import MARKUP, addresses_in, text_of
 from tests.web.served import entry
-from webhookd.operations import repairs, tenants
+from webhookd.operations import repairs
 from webhookd.operations.endpoints import find_endpoint
+from webhookd.tenants import endpoints as tenants
 
 URL = "https://example.com/in"
 
@@ -177,7 +178,7 @@ def test_a_replay_sends_only_what_was_confirmed(serve_tenants, customer_of, rece
 
 
 def test_a_large_replay_is_confirmed_a_part_at_a_time(customer, receiver, monkeypatch):
-    monkeypatch.setattr("webhookd.web.portal.MOST_CONFIRMED", 2)
+    monkeypatch.setattr("webhookd.tenants.portal.MOST_CONFIRMED", 2)
     own = customer.has_endpoint(receiver.url)
     receiver.default = 400
     ids = [customer.gets_event()[own] for _ in range(3)]

@@ -11,7 +11,7 @@ from tests.support.programs import need
 from tests.support.receiver import Reply
 from tests.support.servers import serving
 from tests.web.dashboard.browsing import click, follow, press
-from webhookd.operations import tenants
+from webhookd.tenants.links import portal_link
 
 WIDTH = 360
 NGINX = """
@@ -51,7 +51,7 @@ def test_a_customer_adds_a_url_and_sees_it_through_to_deleting_it(
         expect(page.locator("body")).to_have_css("background-color", "rgb(246, 246, 243)")
         assert page.evaluate("document.documentElement.scrollWidth") <= WIDTH
 
-    page.goto(tenants.portal_link(service.instance, "acme"))
+    page.goto(portal_link(service.instance, "acme"))
     sees("Endpoints")
     follow(page, "Add an endpoint")
     page.get_by_label("URL").fill("example.com")
@@ -68,7 +68,7 @@ def test_a_customer_adds_a_url_and_sees_it_through_to_deleting_it(
 
     # Another tenant's portal, open in the same browser from here on, changes nothing in this one.
     neighbour = page.context.new_page()
-    neighbour.goto(tenants.portal_link(service.instance, "neighbour"))
+    neighbour.goto(portal_link(service.instance, "neighbour"))
     expect(neighbour.locator("main")).to_contain_text("You have no endpoints")
     page.bring_to_front()
 

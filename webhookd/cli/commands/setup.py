@@ -151,10 +151,10 @@ def copy(
 @db.command()
 def rekey(config: ConfigOption = None, profile: ProfileOption = None) -> None:
     """Encrypt tenants' endpoints with the first encryption key. Do this before you remove an older key."""
-    from webhookd.operations import tenants
+    from webhookd.tenants.keys import key_problem, rekey
 
     with open_instance(config, profile) as instance:
-        say(f"Encrypted {plural(tenants.rekey(instance), 'endpoint')} with the first key.")
-        if problem := tenants.key_problem(instance):
+        say(f"Encrypted {plural(rekey(instance), 'endpoint')} with the first key.")
+        if problem := key_problem(instance):
             raise ConfigError(problem)
     say("Events keep the key that they were stored with, until they are pruned.")

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 
 from webhookd import jsontext
-from webhookd.endpoints.stored import is_tenants
 from webhookd.errors import UsageError
 from webhookd.instance import Instance
 from webhookd.operations import log, repairs, trial
+from webhookd.tenants.stored import is_tenants
 from webhookd.web.dashboard import filters
 from webhookd.web.dashboard.rendering import render, see
 from webhookd.web.inputs import Fields, Form, Served, convert, pause_length

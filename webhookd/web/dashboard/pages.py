@@ -8,11 +8,13 @@ from webhookd.agents.hermes.catalog import KNOWN_EVENTS, is_wildcard
 from webhookd.config import Endpoint
 from webhookd.endpoints.filters import subscribes
 from webhookd.errors import NotFoundError
+from webhookd.event import check_tenant
 from webhookd.instance import Instance
-from webhookd.operations import figures, log, status, tenants
+from webhookd.operations import figures, log, status
 from webhookd.operations.endpoints import find_endpoint
 from webhookd.operations.trial import made_up_name
 from webhookd.outbox.tenants import exist as tenants_exist
+from webhookd.tenants import endpoints as tenants
 from webhookd.web.api import page_of
 from webhookd.web.dashboard import filters, views
 from webhookd.web.dashboard.rendering import is_read_only, link, render, see
@@ -48,7 +50,7 @@ def overview(request: Request, instance: Served, name: str = "") -> Response:
 @router.get("/tenant")
 def tenant(request: Request, instance: Served, id: str) -> Response:
     """Tenants are looked up and never listed, since there may be tens of thousands."""
-    return render(request, "tenant.html", tenant=id, **views.tenant(instance, tenants.check_tenant(id)))
+    return render(request, "tenant.html", tenant=id, **views.tenant(instance, check_tenant(id)))
 
 
 @router.get("/endpoint")

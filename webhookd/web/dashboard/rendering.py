@@ -121,7 +121,9 @@ def _without_name(finding: Finding) -> str:
 
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("webhookd.web.dashboard"),
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader("webhookd.web.dashboard"), jinja2.PackageLoader("webhookd.tenants")]
+    ),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     auto_reload=False,

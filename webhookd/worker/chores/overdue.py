@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from webhookd.config import Endpoint
-from webhookd.endpoints.stored import DISABLED_BY_HAND
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, endpoints, tenants, workers
 from webhookd.outbox.endpoints import EndpointState
@@ -12,6 +11,7 @@ from webhookd.outbox.queue import overdue
 from webhookd.outbox.queue.leases import Notice
 from webhookd.outbox.queue.record import reason_to_disable
 from webhookd.policy import Moment
+from webhookd.tenants.stored import DISABLED_BY_HAND
 from webhookd.worker.chores import announce
 
 _PART = 500  # of tenants' endpoints, in one step

@@ -1,25 +1,86 @@
-"""Creating, reading, changing and deleting a tenant's endpoints.
+"""Creating, reading, changing and deleting a tenant's endpoints, and erasing the tenant with them.
 
 Where `tenant` is optional, giving it confines the call: another's id is then as unknown as a made-up one.
 """
 
+import time
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
-from webhookd.endpoints.stored import DISABLED_BY_HAND, Definition, StoredEndpoint, is_tenants, new_id
-from webhookd.errors import FieldError, NotFoundError, UsageError
+from webhookd.cipher import Cipher
+from webhookd.config.units import show_rate
+from webhookd.errors import DamagedError, FieldError, MissingKeyError, NotFoundError, UsageError
 from webhookd.event import TenantId, check_tenant
 from webhookd.instance import Instance
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
-from webhookd.operations.tenants import fields as given_fields
-from webhookd.operations.tenants import keys
-from webhookd.operations.tenants.fields import read_duration
-from webhookd.operations.tenants.shown import HIDDEN, TenantEndpoint, shown
-from webhookd.outbox import Connection, tenants
+from webhookd.outbox import Connection, memos, tenants
+from webhookd.outbox.history import retention, skips, tallies
+from webhookd.outbox.queue import repairs as queue_repairs
 from webhookd.signing import new_secret
+from webhookd.tenants import fields as given_fields
+from webhookd.tenants import keys
+from webhookd.tenants.fields import HIDDEN, read_duration
+from webhookd.tenants.stored import (
+    DISABLED_BY_HAND,
+    UNREADABLE,
+    Definition,
+    StoredEndpoint,
+    is_tenants,
+    new_id,
+)
+
+
+class TenantEndpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A tenant's endpoint as its owner sees it."""
+
+    id: str
+    tenant: str
+    url: str
+    events: list[str]
+    description: str
+    headers: dict[str, str]  # Any value may be a credential, so each is HIDDEN.
+    enabled: bool
+    disabled_reason: str | None
+    rate_limit: str | None  # such as 5/s
+    timeout: float
+    created_at: datetime
+    previous_secret_until: datetime | None  # until when the secret before the last rotation signs too
+    problem: str | None  # If it cannot be decrypted, this says so, and what was encrypted is blank.
+    secret: str | None = None  # Only creating and rotating return it.
+
+    def __repr__(self) -> str:
+        """It leaves out the secret and the URL, because a repr ends up in logs."""
+        return f"TenantEndpoint(id={self.id!r}, tenant={self.tenant!r}, events={self.events!r})"
+
+
+def shown(stored: StoredEndpoint, cipher: Cipher, now: float, *, with_secret: bool = False) -> TenantEndpoint:
+    try:
+        given, problem = stored.definition(cipher), None
+    except (MissingKeyError, DamagedError):
+        given, problem = Definition(url="", secret=""), UNREADABLE
+    until = given.previous_secret_until or 0
+    return TenantEndpoint(
+        id=stored.id,
+        tenant=stored.tenant,
+        url=given.url,
+        events=list(stored.events),
+        description=given.description,
+        headers=dict.fromkeys(given.headers, HIDDEN),
+        enabled=not stored.disabled,
+        disabled_reason=stored.disabled,
+        rate_limit=show_rate(given.rate_limit) if given.rate_limit else None,
+        timeout=given.timeout,
+        created_at=datetime.fromtimestamp(stored.created_at, UTC),
+        previous_secret_until=datetime.fromtimestamp(until, UTC) if until > now else None,
+        problem=problem,
+        secret=given.secret if with_secret else None,
+    )
+
 
 # From an endpoint, its decrypted part and the time, to the first two as they are to be.
 Change = Callable[[StoredEndpoint, Definition, float], tuple[StoredEndpoint, Definition]]
@@ -133,3 +194,42 @@ def _find(connection: Connection, id: object, tenant: TenantId | None) -> Stored
 
 def _unknown() -> NotFoundError:
     return NotFoundError("no endpoint has that id")
+
+
+_GAP = 0.02  # seconds. Other writers poll for SQLite's lock, and would not find it free without a gap.
+
+
+class Erased(msgspec.Struct, frozen=True):
+    endpoints: int
+    deliveries: int
+
+
+def erase(instance: Instance, tenant: TenantId) -> Erased:
+    """Delete all that the outbox holds of a tenant. If it is interrupted, calling it again finishes it."""
+    tenant, database = check_tenant(tenant), instance.database
+
+    def remove_endpoints(connection: Connection) -> int:
+        tenants.lock_tenant(connection, tenant)
+        ids = [each.id for each in tenants.of(connection, [tenant])]
+        for id in ids:
+            tenants.remove(connection, id, database.moment(connection).now)
+        tallies.forget(connection, ids, database.moment(connection).now)
+        return len(ids)
+
+    def forget_memos() -> None:
+        while database.write(lambda connection: memos.forget_tenant(connection, tenant, retention.BATCH)):
+            pass
+
+    def some_deliveries(connection: Connection) -> int:
+        return queue_repairs.erase_deliveries(connection, tenant, database.moment(connection))
+
+    forget_memos()  # The portal's links go first, so that nobody adds an endpoint meanwhile.
+    removed, erased = database.write(remove_endpoints, brief=False), 0
+    while count := database.write(some_deliveries):
+        erased += count
+        if database.is_sqlite and count == retention.BATCH:
+            time.sleep(_GAP)
+    forget_memos()  # These are the idempotency keys of events that came before the endpoints were gone.
+    database.write(lambda connection: skips.forget_tenant(connection, tenant))
+    database.write(lambda connection: queue_repairs.erase_arrivals(connection, tenant))
+    return Erased(removed, erased)

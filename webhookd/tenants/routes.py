@@ -9,8 +9,10 @@ from pydantic import Field
 
 from webhookd.config.model import TENANT_FIELDS
 from webhookd.config.urls import show_url
-from webhookd.operations import log, tenants, trial
-from webhookd.operations.tenants import TenantEndpoint
+from webhookd.operations import log, trial
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.endpoints import TenantEndpoint
+from webhookd.tenants.links import portal_link
 from webhookd.web import api, paths
 from webhookd.web.api import as_json
 from webhookd.web.inputs import IdCursor, Served, TenantFilters, json_body
@@ -170,7 +172,7 @@ def create_portal_link(
     instance: Served, tenant: Tenant, how: Annotated[NewLink, json_body(NewLink)]
 ) -> Response:
     """Whoever has the link can manage this tenant's endpoints and read its log, until it expires."""
-    return as_json(Link(tenants.portal_link(instance, tenant, how.expires_in)), 201)
+    return as_json(Link(portal_link(instance, tenant, how.expires_in)), 201)
 
 
 @router.delete("", **described(tenants.Erased))

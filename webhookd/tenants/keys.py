@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from webhookd.cipher import Cipher
-from webhookd.endpoints.stored import Definition, StoredEndpoint
 from webhookd.errors import ConfigError, DamagedError, MissingKeyError
 from webhookd.instance import Instance
 from webhookd.outbox import tenants
+from webhookd.tenants.stored import Definition, StoredEndpoint
 
 _BATCH = 500
 

@@ -6,8 +6,8 @@ import secrets
 from webhookd.errors import ConfigError
 from webhookd.event import TenantId, check_tenant
 from webhookd.instance import Instance
-from webhookd.operations.tenants.fields import read_duration
 from webhookd.outbox import Connection, memos
+from webhookd.tenants.fields import read_duration
 
 # The prefix of the tenant's memos, by which the link's own is found, and then 192 random bits.
 _TOKEN = re.compile(r"(?P<prefix>[0-9a-f]{32})[0-9a-f]{48}")

@@ -17,13 +17,16 @@ from fastapi.responses import RedirectResponse
 from msgspec.structs import replace
 from starlette.datastructures import ImmutableMultiDict
 
-from webhookd.endpoints.stored import DISABLED_BY_HAND
 from webhookd.errors import FieldError, UsageError
 from webhookd.instance import Instance
-from webhookd.operations import log, repairs, tenants, trial
-from webhookd.operations.tenants import TenantEndpoint
+from webhookd.operations import log, repairs, trial
 from webhookd.operations.trial import Trial
 from webhookd.outbox import Connection, memos
+from webhookd.tenants import endpoints as tenants
+from webhookd.tenants.endpoints import TenantEndpoint
+from webhookd.tenants.fields import HIDDEN
+from webhookd.tenants.links import tenant_of_link
+from webhookd.tenants.stored import DISABLED_BY_HAND
 from webhookd.web.dashboard import filters, views
 from webhookd.web.dashboard.rendering import address, page, with_query
 from webhookd.web.inputs import IdCursor, OpenForm, Served
@@ -60,7 +63,7 @@ class Visit:
 
 def _visit(request: Request, instance: Served, token: str) -> Visit:
     """The link is the only credential. No cookie is set, so two portals in one browser cannot mix."""
-    if (tenant := tenants.tenant_of_link(instance, token)) is None:
+    if (tenant := tenant_of_link(instance, token)) is None:
         raise Refusal(404, "this link has expired, or is not valid")
     visit = request.state.visit = Visit(request, instance, tenant, token)
     return visit
@@ -272,7 +275,7 @@ def test_result(visit: Visiting, result: str) -> Response:
 def _form(
     visit: Visit, own: tenants.TenantEndpoint | None, typed: Typed, error: UsageError | None = None
 ) -> Response:
-    response = visit.render("portal/form.html", own=own, typed=typed, error=error, hidden=tenants.HIDDEN)
+    response = visit.render("portal/form.html", own=own, typed=typed, error=error, hidden=HIDDEN)
     response.status_code = 400 if error else 200
     return response
 

@@ -8,8 +8,10 @@ from webhookd import signing
 from webhookd.config.kinds import duration_between
 from webhookd.config.model import TENANT_FIELDS, Endpoint, Tenants
 from webhookd.config.schema import Kind, quoted
+from webhookd.config.urls import MASK
 from webhookd.errors import FieldError
-from webhookd.operations.tenants.shown import HIDDEN
+
+HIDDEN = MASK  # It stands for each header's value. Given back in an update, it keeps that value.
 
 # What null stands for. In the other fields it has no meaning that is safe to guess when updating.
 _CLEARED: dict[str, Any] = {"description": "", "headers": {}, "rate_limit": None, "timeout": Endpoint.timeout}
