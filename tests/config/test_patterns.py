@@ -1,38 +1,31 @@
+import re
+import warnings
+
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from webhookd.config.patterns import Patterns
 from webhookd.errors import ConfigError
 
 PARTS = [*"ae[]{}()^-|&~+?,2\\:", "[:alpha:]", "{e}", "{e<=1}", "{1,2}", "{,}", r"\p{L}", "(?#[)", "(?i)"]
-PARTS += ["(?V0)", "(?V1)", "(?a)", "(?u)"]
+TEXTS = ["", "a", "b", "A", "aa", "a]", ":]", "[", "a{e}", "a{e<=1}", "{", "-", "ae", "a{}", "\\"]
 
 
 @given(st.lists(st.sampled_from(PARTS), max_size=6).map("".join))
-def test_any_pattern_is_taken_or_refused_in_words(source):
+@example("[[:alpha:]]")
+@example("a{e<=1}")
+@example(r"(?#[)a{e}\N{LATIN SMALL LETTER A}?")
+def test_a_pattern_means_what_it_means_to_re(source):
     try:
-        assert Patterns().compile(source).pattern == source
-    except ValueError as error:
-        assert str(error).startswith("is not a valid regular expression")
-
-
-@pytest.mark.parametrize(
-    ("source", "text"), [("[[:alpha:]]+", "abc"), (r"\p{L}", "é"), (r"/users/\{id}", "/users/{id}")]
-)
-def test_a_pattern_is_read_as_the_regex_package_reads_it(load, source, text):
-    (pattern,) = load(f"webhookd: {{redact: ['{source}']}}").settings.redact_patterns
-    assert pattern.fullmatch(text)
-
-
-def test_a_brace_that_needs_a_backslash_is_refused_with_the_fix(load):
-    with pytest.raises(ConfigError, match=r"write a plain \{ as \\\{"):
-        load("webhookd: {redact: ['/users/{id}']}")
-
-
-def test_a_matcher_that_hermes_refuses_matches_only_its_own_text(entry):
-    matcher = entry("matcher: '\\p{L}+'\nevents: post_tool_call").endpoints["ci"].matcher
-    assert matcher.fullmatch(r"\p{L}+") and not matcher.fullmatch("terminal")
+        with warnings.catch_warnings(action="ignore"):
+            expected = re.compile(source)
+    except re.error:
+        with pytest.raises(ValueError, match="not a valid regular expression"):
+            Patterns().compile(source)
+    else:
+        pattern = Patterns().compile(source)
+        assert [pattern.findall(text) for text in TEXTS] == [expected.findall(text) for text in TEXTS]
 
 
 @pytest.mark.parametrize(
@@ -42,8 +35,6 @@ def test_a_matcher_that_hermes_refuses_matches_only_its_own_text(entry):
         "(a{300}|b){300}",
         "(" * 16 + "a" + "b)+" * 16,
         "(?x)(a{300}) {300}",
-        "(?x)(a{ 300 }){3 0 0}",
-        "(a{300}[[:alpha:](]){300}",
         "a" * 50_001,
     ],
     ids=lambda source: source[:20],

@@ -77,7 +77,9 @@ def test_two_tenants_that_fill_the_outbox_cost_only_themselves(
         assert [(skip.endpoint, "failed") for skip in last[hog].skipped] == [(newest.endpoint, newest.state)]
         assert SAYS_WHY.search(newest.detail)
         assert outbox.deliveries(tenant=hog, state="pending")
-    eventually(lambda: host.status()["used_bytes"] <= 4 * 2**20)
+    # What was accepted before the worker had marked them is never dropped. Beyond that, little may stay.
+    backlog = sum(len(outbox.deliveries(tenant=hog, state="pending", limit=1000)) for hog in hogs)
+    eventually(lambda: host.status()["used_bytes"] <= max(4 * 2**20, (backlog + 60) * (len(BULK) + 1000)))
     assert others_failures <= {delivery.id for delivery in host.log(state="failed")}
 
 

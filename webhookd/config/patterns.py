@@ -1,6 +1,7 @@
-"""Users' regular expressions. The `regex` package runs them, because it has a timeout."""
+"""Users' regular expressions. They are written for Python's `re`, and run by `regex`, which has a timeout."""
 
 import re
+import warnings
 
 import regex
 
@@ -9,8 +10,8 @@ _LARGEST = 50_000
 _LARGEST_TOTAL = 1_000_000
 _TOKEN = re.compile(
     r"""
-      \[ \^? \]? (?: \[:\^?\w+:\] | \\. | [^]\\] )* \]?
-    | (?P<repeat> \+ | \{ (?=[0-9,\s]) (?P<least>[0-9\s]*) (?:,[0-9\s]*)? \} )
+      (?P<set> \[ \^? \]? (?:\\.|[^]\\])* \]? )
+    | (?P<repeat> \+ | \{ (?=[0-9,]) (?P<least>[0-9]*) (?:,[0-9]*)? \} )
     | \(\?\# [^)]* \)? | \\N\{ [^}]* \}? | \\. | .
     """,
     re.S | re.X,
@@ -39,11 +40,22 @@ class Patterns:
                 )
             self._total += size
             try:
-                self._compiled[source] = regex.compile(source)
-            except (regex.error, ValueError, LookupError, OverflowError, RecursionError) as error:
-                fix = r"; write a plain { as \{" if "expected }" in str(error) else ""
-                raise ValueError(f"is not a valid regular expression ({error}{fix})") from None
+                with warnings.catch_warnings(action="ignore"):  # about what `[[` may mean in a later Python
+                    re.compile(source)  # `re` decides what is valid, since `regex` accepts more
+                self._compiled[source] = regex.compile(_TOKEN.sub(_as_in_re, source), regex.VERSION0)
+            except (re.error, regex.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"is not a valid regular expression ({error})") from None
         return self._compiled[source]
+
+
+def _as_in_re(token: re.Match[str]) -> str:
+    """Escape what is plain text to `re` but not to `regex`: fuzzy matching, `a{e}`, and `[[:alpha:]]`.
+
+    Hermes reads the same `matcher` with `re`, and a `redact` pattern that changed its meaning would leak.
+    """
+    if token["set"]:
+        return "[" + re.sub(r"\\.|\[", lambda part: r"\[" if part[0] == "[" else part[0], token[0][1:])
+    return r"\{" if token[0] == "{" else token[0]
 
 
 def _size(source: str) -> int:
@@ -54,7 +66,7 @@ def _size(source: str) -> int:
             groups.append(0)
             continue
         if token["repeat"]:
-            last *= int("".join((token["least"] or "").split())[:12] or 1)
+            last *= int((token["least"] or "1")[:12])
             groups[-1] += last
         elif not token[0].isspace() or not last:  # under (?x), a repeat reaches back past spaces
             last = groups.pop() if token[0] == ")" and len(groups) > 1 else len(token[0])

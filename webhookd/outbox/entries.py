@@ -49,7 +49,8 @@ def adopt(
     locked, yielded = endpoints.lock_free(connection, unsettled), set()
     for name, state in locked.items():
         entry, others = entries[name], [each for each in state.followers if each in alive and each != worker]
-        version, followers = _version(state, entry, written, moment), [worker] if _can_act_on(entry) else []
+        # An entry that cannot be used, as when one process lacks a variable, must not stop other workers.
+        version, followers = _version(state, entry, written, moment), [] if entry.hold else [worker]
         is_newest = not state.versions or version.since > state.versions[-1].since
         earlier = [each for each in state.versions if each != version]
         if not state.outdates(entry):
@@ -96,11 +97,6 @@ def start_afresh(connection: Connection, state: EndpointState, moment: Moment) -
         state.excused_at, state.afresh_awake = moment.now, moment.awake
     if state.backlog:
         state.look_again()
-
-
-def _can_act_on(entry: Endpoint) -> bool:
-    """An entry that is bad, as when one process lacks a variable, must not stop the workers that are well."""
-    return not (entry.enabled and entry.problem)
 
 
 def _version(state: EndpointState, entry: Endpoint, written: Written, moment: Moment) -> Version:

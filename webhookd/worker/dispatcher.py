@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import os
 import sys
 import time
 from collections import OrderedDict
@@ -326,11 +327,14 @@ class Dispatcher:
         self._intake, self._poll_at = intake, 0.0
         self._adopt_at = math.inf if complete else monotonic() + _ASK_AGAIN
         if is_new:
-            self.sender.intake, self.sender.configured_at = intake, now
+            # Keys that come from the process's environment may be any age, so they count as new.
+            from_process = os.environ.get(intake.config.settings.encryption_key_env or "")
+            age = 0 if from_process else time.time() - intake.changed_at
+            self.sender.intake, self.sender.configured_at = intake, now - age
             self._tenants, self._held, self._senders.resting = OrderedDict(), set(), {}
             log_config(intake.config, first=before is None)
             self.poll_now()
-        self._held |= {name for name in self._yielded if intake.config.endpoints[name].problem}
+        self._held |= {name for name in self._yielded if intake.config.endpoints[name].hold}
 
 
 def _most_senders() -> int:

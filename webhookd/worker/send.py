@@ -45,7 +45,7 @@ class Paced(Protocol):
 class Sender:
     def __init__(self, instance: Instance, client: Client) -> None:
         self.intake = instance.intake
-        self.configured_at = 0.0  # When the worker took up its config, by the outbox's clock.
+        self.configured_at = 0.0  # When its keys were configured, by the outbox's clock.
         self.others_keys: Collection[str] = ()  # The ids of the encryption keys that other workers have.
         self._clock, self._client = instance.clock, client
         self._facts: WeakKeyDictionary[Endpoint, tuple[bool, float, bytes | None]] = WeakKeyDictionary()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, delete, exists, func, select
+from sqlalchemy import Connection, Select, delete, exists, func, select
 
 from webhookd.config.model import Retention
 from webhookd.outbox import capacity
@@ -14,7 +14,7 @@ from webhookd.outbox.schema import State, attempts, deliveries, events, queue, u
 
 BATCH = 500
 FIRST_KEPT, LAST_KEPT = 10, 40  # of a delivery's attempts
-_OVERFLOW_KEPT = 100  # So many of the newest outlast others' delivered history, so that they can be seen.
+_OVERFLOW_KEPT = 10  # So many of the newest stay however full the outbox is, so that they can be seen.
 
 _a, _u = attempts.c, unsent.c
 _detail, _response, _url = (func.coalesce(func.length(each), 0) for each in _a["detail", "response", "url"])
@@ -49,17 +49,12 @@ def _finished(state: State, before: Any) -> Select[Any]:
 
 
 _ANY_AGE = 1e18
-# What an endpoint could not collect is that endpoint's trouble, so it makes way before others' failures do.
-_TO_MAKE_ROOM = [
-    query.limit(bindparam("limit"))
-    for query in (
-        _overflow.where(_u.seq <= _last_to_go).order_by(_u.seq),
-        _finished("delivered", _ANY_AGE),
-        _finished("cancelled", _ANY_AGE),
-        _overflow.order_by(_u.seq),
-        _finished("expired", _ANY_AGE),
-        _finished("failed", _ANY_AGE),
-    )
+_OVERFLOW = _overflow.where(_u.seq <= _last_to_go).order_by(_u.seq)
+_HISTORY = [
+    _finished("delivered", _ANY_AGE),
+    _finished("cancelled", _ANY_AGE),
+    _finished("expired", _ANY_AGE),
+    _finished("failed", _ANY_AGE).where(_u.overflow.is_(None)),
 ]
 
 
@@ -80,8 +75,7 @@ def cutoffs(retention: Retention, now: float) -> dict[State, float]:
 
 def prunable(connection: Connection, before: dict[State, float]) -> Sequence[int]:
     """One batch, oldest first."""
-    batches = (connection.scalars(_finished(state, at).limit(BATCH)).all() for state, at in before.items())
-    return next(filter(None, batches), ())
+    return _first_of(connection, [_finished(state, at) for state, at in before.items()], BATCH)
 
 
 def count_prunable(connection: Connection, before: dict[State, float]) -> int:
@@ -113,20 +107,24 @@ def prune(connection: Connection, seqs: Sequence[int]) -> int:
 
 
 def has_history(connection: Connection) -> bool:
-    return bool(_first_to_go(connection, 1))
+    return bool(_first_of(connection, [_OVERFLOW, *_HISTORY], 1))
 
 
-def make_room(connection: Connection, target: float) -> int:
-    """Above `target` bytes, delete one batch of history, however young. Returns how many deliveries went."""
+def make_room(connection: Connection, target: float, tenants_excess: int = 0) -> int:
+    """Above `target` bytes, delete one batch of history, however young. Returns how many deliveries went.
+
+    What an endpoint could not collect goes first. Nothing else makes room for tenants past their share.
+    """
     capacity.charged(connection, tidy=True)
-    excess = capacity.used(connection) - target
-    if excess <= 0:
+    if (excess := capacity.used(connection) - target) <= 0:
         return 0
-    candidates = _first_to_go(connection, BATCH)
+    if not (candidates := _first_of(connection, [_OVERFLOW], BATCH)):
+        excess -= tenants_excess
+        candidates = _first_of(connection, _HISTORY, BATCH) if excess > 0 else ()
     sizes = dict(connection.execute(_SIZES, {"seqs": candidates}).all())
     freed = accumulate((sizes.get(seq, 0) + capacity.ROW_BYTES for seq in candidates), initial=0)
     return prune(connection, [seq for seq, before in zip(candidates, freed, strict=False) if before < excess])
 
 
-def _first_to_go(connection: Connection, limit: int) -> Sequence[int]:
-    return next(filter(None, (connection.scalars(q, {"limit": limit}).all() for q in _TO_MAKE_ROOM)), ())
+def _first_of(connection: Connection, queries: list[Select[Any]], limit: int) -> Sequence[int]:
+    return next(filter(None, (connection.scalars(query.limit(limit)).all() for query in queries)), ())

@@ -55,18 +55,21 @@ class Cleaner:
                 connection, capacity.used(connection), max_size, database.moment(connection).now
             )
 
-        def mark(wrong: dict[str, str | None], connection: Connection) -> None:
+        def mark(wrong: dict[str, str | None], pressed: capacity.Pressure, connection: Connection) -> None:
             locked = endpoints.lock(connection, wrong).values()
             for state in locked:
                 state.stopped = state.name in pressed.stopped
             endpoints.save(connection, locked, database.moment(connection).now)
 
-        target = capacity.PRUNE_FROM * max_size + database.read(pressure).excess
-        while database.write(lambda connection: retention.make_room(connection, target)):
+        # Marking comes first, since callers' transactions go on filling the outbox until they see it.
+        while True:
+            pressed = database.read(pressure)
+            if wrong := database.read(partial(capacity.marked_wrongly, pressed=pressed)):
+                database.write(partial(mark, wrong, pressed))
+            target = capacity.PRUNE_FROM * max_size
+            if not database.write(partial(retention.make_room, target=target, tenants_excess=pressed.excess)):
+                break
             yield []
-        pressed = database.read(pressure)
-        if wrong := database.read(lambda connection: capacity.marked_wrongly(connection, pressed)):
-            database.write(partial(mark, wrong))
         stopped = set(pressed.stopped)
         for name in sorted(stopped - self._not_collecting):
             log.error('endpoint "%s" has stopped collecting: the outbox is near max_size', name)
