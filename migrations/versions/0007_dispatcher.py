@@ -54,6 +54,8 @@ def upgrade() -> None:
         # These statements grow with the log, and the lock keeps a running 1.1.0 from writing between them.
         op.execute("SET LOCAL statement_timeout = 0")
         op.execute("RESET enable_seqscan; RESET enable_hashjoin; RESET enable_mergejoin")
+        # Its transactions begin by reading the time from this table. Locking another first would deadlock.
+        op.execute("LOCK webhookd_instance")
         op.execute("LOCK webhookd_endpoints, webhookd_deliveries, webhookd_queue, webhookd_attempts")
         op.execute(f"DROP VIEW IF EXISTS {GUARD}")
     for name in NEW_TABLES:  # Restoring an older dump over a newer outbox leaves these behind.
