@@ -15,9 +15,8 @@ from benchmarks.report import DATABASES, Effort, Row, progress, tables
 
 # Each is a module of this package with `measure(effort)`, which yields rows.
 PARTS = (
-    *("drain", "ordered", "intake", "endpoints", "latency", "network", "footprint", "upgrade"),
-    *("rules", "capture", "batches"),
-    *("queues", "isolation", "history", "scaling", "pages", "tenants", "redaction"),
+    *("drain", "tenants", "dead", "emit", "latency", "intake", "steady", "footprint", "pages", "upgrade"),
+    *("capture", "redaction", "queues"),
 )
 QUICK = Effort(scale=0.05, runs=1)
 
@@ -38,10 +37,10 @@ def main() -> int:
             broken.append(name)
 
     judged = [row for row in rows if row.holds is not None]
-    missed = [row for row in judged if not row.holds]
-    print(f"\n{len(judged) - len(missed)} of {len(judged)} targets hold. {time.monotonic() - began:.0f} s.")
-    if missed:
-        print(f"\n## Missed\n\n{tables(missed)}")
+    if judged:
+        print(f"\n## Targets\n\n{tables(judged)}")
+    held = sum(row.holds for row in judged)
+    print(f"\n{held} of {len(judged)} targets hold. {time.monotonic() - began:.0f} s.")
     if broken:
         print(f"\nNot measured: {', '.join(broken)}")
     return 1 if broken else 0
@@ -63,7 +62,7 @@ def _measure(name: str, effort: Effort, rows: list[Row], *, write: bool) -> bool
     print(text := f"{tables(rows[first:])}\n\nRuns: {runs}.")
     if fault:
         print(f"NOT MEASURED: {fault}")
-    elif write:
+    elif write and rows[first:]:
         page.write(name, text)
     print(f"It took {time.monotonic() - began:.0f} s.", flush=True)
     return not fault

@@ -30,23 +30,6 @@ def events(count: int, **shape: Any) -> Iterator[dict[str, Any]]:
     return (event(number, **shape) for number in range(count))
 
 
-def turn(number: int, calls: int) -> list[dict[str, Any]]:
-    """The events of one turn in a session of its own: that many model calls, each with a tool call."""
-    common = {"turn_id": f"turn-{number}", "platform": "cli", "model": "gpt-4o"}
-
-    def within(name: str, base: dict[str, Any] | None = None, **extra: Any) -> dict[str, Any]:
-        fields = (base or {"extra": {}}) | {"hook_event_name": name, "session_id": f"session-{number}"}
-        return fields | {"extra": common | fields["extra"] | extra}
-
-    made = [within("pre_llm_call", user_message="Fix the failing tests of the orders module.")]
-    for call in range(calls):
-        usage = {"input_tokens": 1000 + call, "prompt_tokens": 1000 + call, "output_tokens": 50}
-        made.append(within("post_api_request", api_request_id=f"{number}:{call}", usage=usage))
-        made.append(within(NAME, event(call)))
-    made.append(within("post_llm_call", assistant_response=_output(700)))
-    return [*made, within("on_session_end", completed=True, interrupted=False)]
-
-
 def json_lines(count: int) -> str:
     return "".join(json.dumps(each) + "\n" for each in events(count))
 

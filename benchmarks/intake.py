@@ -1,4 +1,4 @@
-"""HTTP intake of single events, beside that of webhookd 1.0.0."""
+"""HTTP intake of single events, beside that of an earlier release."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import uvloop
 
 from benchmarks.events import events
-from benchmarks.harness.installs import old_release
+from benchmarks.harness.installs import OLD, old_release
 from benchmarks.harness.meter import Meter
 from benchmarks.harness.outboxes import IN_FLIGHT, configured, endpoint
 from benchmarks.harness.processes import BenchmarkError, serving
@@ -40,15 +40,15 @@ def measure(effort: Effort) -> Iterator[Row]:
     count = effort.count(4000, least=10 * _CLIENTS)
     for database in effort.databases:
         with _service(database, Path(sys.executable)) as new, _service(database, old_release()[0]) as old:
-            runs = effort.in_turn({"now": partial(new, count), "1.0.0": partial(old, count)})
+            runs = effort.in_turn({"now": partial(new, count), OLD: partial(old, count)})
         now, then = (Load(*zip(*loads, strict=True)) for loads in runs.values())
         row = partial(Row, database=database)
         yield row("Events accepted", now.accepted, "/s")
-        yield row("Events accepted by 1.0.0", then.accepted, "/s")
-        yield row("Intake, to that of 1.0.0", ratios(now.accepted, then.accepted), "x", at_least=2)
+        yield row(f"Events accepted by {OLD}", then.accepted, "/s")
+        yield row(f"Intake, to that of {OLD}", ratios(now.accepted, then.accepted), "x", at_least=2)
         yield row("The same, counted to the last arrival", ratios(now.delivered, then.delivered), "x")
         yield row("The service's CPU for each event", now.cpu, "µs")
-        yield row("That of 1.0.0", then.cpu, "µs")
+        yield row(f"That of {OLD}", then.cpu, "µs")
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ import httpx
 
 from benchmarks.events import event, events
 from benchmarks.harness.bulk import multiply
-from benchmarks.harness.outboxes import Box, count_states, endpoint, outbox
+from benchmarks.harness.outboxes import Box, endpoint, outbox
 from benchmarks.harness.serving import TOKEN_ENV, fetch, served, slowest
 from benchmarks.harness.sink import Sink, sink
 from benchmarks.harness.stores import settle
@@ -61,7 +61,7 @@ def _pages(effort: Effort, database: str, receiver: Sink) -> Iterator[Row]:
         served(box) as (serve, client),
     ):
         serve.wait_for("worker started")
-        stored = f"{sum(count_states(box.instance).values()):,} stored"
+        stored = f"{box.deliveries():,} stored"
         id = client.get("/v1/deliveries?state=failed").json()["deliveries"][0]["id"]
         for kind, paths in _PATHS.items():
             path, times = slowest(client, paths, effort.runs, id=id)
@@ -87,7 +87,7 @@ def _large_outbox(database: str, receiver: Sink, times: int) -> Iterator[Box]:
         box.fill([*events(50, size=0, name="failing"), *events(100, size=0, name="held")])
         with refusing, box.worker() as worker:
             receiver.collect(delivered, worker)
-            eventually(lambda: count_states(box.instance)["pending"] == 100, 60)
+            eventually(lambda: box.pending() == 100, 60)
         progress(f"{DATABASES[database]}: making {_SEED * times:,} deliveries")
         multiply(box.instance, times)
         settle(box.store)

@@ -108,6 +108,7 @@ def _table(rows: Sequence[Row]) -> str:
     lines.append(["---"] * len(lines[0]))
     for name in dict.fromkeys(row.name for row in rows):
         cells = {row.database: row for row in rows if row.name == name}
-        target = "; ".join(dict.fromkeys(row.target for row in cells.values()))
+        judged = any(row.target for row in cells.values())
+        target = "; ".join(dict.fromkeys(row.target or "none" for row in cells.values())) if judged else ""
         lines.append([name, target, *(cells[column].result if column in cells else "" for column in columns)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

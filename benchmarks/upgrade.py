@@ -1,24 +1,25 @@
-"""Upgrading a large outbox that webhookd 1.0.0 stored."""
+"""Upgrading a large outbox that an earlier release stored."""
 
 import time
 from collections.abc import Iterator
 
 from benchmarks.events import json_lines
 from benchmarks.harness import stores
-from benchmarks.harness.installs import old_release
-from benchmarks.harness.outboxes import Box, configured, count_states, endpoint
+from benchmarks.harness.installs import OLD, old_release
+from benchmarks.harness.outboxes import Box, configured, endpoint
 from benchmarks.harness.processes import BenchmarkError, run
 from benchmarks.harness.sink import sink
 from benchmarks.report import Effort, Row, progress
 from tests.support.project import Project
+from webhookd.config import load_config
 from webhookd.instance import Instance
 
 _DELIVERED, _PENDING = 900, 100  # made the real way; the rest are copies of them
 
-# Runs among the files of 1.0.0, whose own benchmarks know how to copy its rows.
+# Runs among the files of that release, whose own benchmarks know how to copy its rows.
 _MULTIPLY = """
 import pathlib, sys
-from benchmarks.bulk import multiply
+from benchmarks.harness.bulk import multiply
 from webhookd.instance import Instance
 with Instance.open(pathlib.Path(sys.argv[1])) as instance:
     multiply(instance, int(sys.argv[2]))
@@ -28,20 +29,20 @@ with Instance.open(pathlib.Path(sys.argv[1])) as instance:
 def measure(effort: Effort) -> Iterator[Row]:
     """Time `webhookd db upgrade`, once, on a million events of 1 KB, of which a tenth are pending."""
     times = effort.count(1000)
-    name = f"Upgrading {times * (_DELIVERED + _PENDING):,} deliveries stored by 1.0.0"
+    name = f"Upgrading {times * (_DELIVERED + _PENDING):,} deliveries stored by {OLD}"
     for database in effort.databases:
         progress(f"{database}: filling")
         with sink() as receiver, configured(database, endpoint(receiver.url), max_size="20GiB") as project:
             _store_with_old_release(project, times)
+            stores.settle(load_config(project.config_path).settings.database)
+            began = time.perf_counter()
+            project.run("db", "upgrade", timeout=1800)
+            seconds = time.perf_counter() - began
             with Instance.open(project.config_path) as instance:
                 box = Box(project, instance)
-                stores.settle(box.store)
-                began = time.perf_counter()
-                project.run("db", "upgrade", timeout=1800)
-                seconds = time.perf_counter() - began
-                expected = {"delivered": times * _DELIVERED, "pending": times * _PENDING}
-                if (states := count_states(instance)) != expected:
-                    raise BenchmarkError(f"the upgraded outbox should hold {expected}, but has {states}")
+                found, expected = (box.delivered(), box.pending()), (times * _DELIVERED, times * _PENDING)
+                if found != expected:
+                    raise BenchmarkError(f"delivered and pending should be {expected}, but are {found}")
                 with box.worker() as worker:
                     receiver.collect(_PENDING, worker)  # it also sends what it was left
         yield Row(name, [seconds], "s", database=database)

@@ -82,6 +82,9 @@ class Box:
     def attempts(self) -> int:
         return self._scalar(select(func.count()).select_from(schema.attempts))
 
+    def delivered(self) -> int:
+        return self._scalar(select(func.count(schema.attempts.c.delivered_at)))
+
     def deliveries(self) -> int:
         return self._scalar(select(func.count()).select_from(schema.deliveries))
 

@@ -21,7 +21,6 @@ REQUIREMENTS = {
     "with_procrastinate": ["procrastinate==3.10.0", "psycopg[binary]", "aiohttp", "uvloop"],
     "with_pgqueuer": ["pgqueuer[asyncpg]==1.6.0", "aiohttp", "uvloop"],
 }
-FIRST_BARE_LOOP = "bare_transport"  # among the files of 1.0.0, and so a yardstick that does not move
 
 
 def drain(sender: str, receiver: Sink, count: int, *, in_flight: int = 64, processes: int = 1) -> Drained:
@@ -35,9 +34,8 @@ def drain(sender: str, receiver: Sink, count: int, *, in_flight: int = 64, proce
             "BENCH_URL": receiver.url,
             "NODE_EXTRA_CA_CERTS": str(receiver.ca_file or ""),
         }
-        folder = installs.old_release()[1] if sender == FIRST_BARE_LOOP else ROOT
         for _ in range(processes):
-            process = started.enter_context(running([*_command(sender), "work"], cwd=folder, env=environment))
+            process = started.enter_context(running([*_command(sender), "work"], cwd=ROOT, env=environment))
         if sender != "with_graphile":
             return Drained.between(count, receiver.collect(count, process))
         wait_for_start(process)
@@ -84,8 +82,6 @@ def _events_file(count: int) -> Path:
 
 
 def _command(sender: str) -> list:
-    if sender == FIRST_BARE_LOOP:
-        return [installs.old_release()[0], "-E", "-m", f"benchmarks.senders.{sender}"]
     if sender == "with_graphile":
         modules = installs.node_modules_with(sender, REQUIREMENTS[sender])
         script = ROOT / "benchmarks" / "senders" / f"{sender}.cjs"

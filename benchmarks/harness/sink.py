@@ -98,24 +98,6 @@ class Sink:
         return list(first.values())
 
 
-class Silent:
-    """The kernel completes each connection and takes the request, and nothing ever answers."""
-
-    def __init__(self, server: socket.socket) -> None:
-        self.url = f"http://127.0.0.1:{server.getsockname()[1]}"
-        self._server = server
-
-    def paths_tried(self) -> set[bytes]:
-        """Call it once the sender has ended."""
-        paths = set()
-        self._server.setblocking(False)
-        with contextlib.suppress(BlockingIOError):
-            while True:
-                with self._server.accept()[0] as connection, contextlib.suppress(ConnectionError):
-                    paths.update(connection.recv(100).split()[1:2])
-        return paths
-
-
 @contextlib.contextmanager
 def sink(*, tls: bool = False) -> Iterator[Sink]:
     port, secure_port = free_port(), free_port()
@@ -137,9 +119,11 @@ def slow_sink(delay: float) -> Iterator[Sink]:
 
 
 @contextlib.contextmanager
-def silent_server() -> Iterator[Silent]:
-    with socket.create_server(("127.0.0.1", 0), backlog=4096) as server:
-        yield Silent(server)
+def refusing_url() -> Iterator[str]:
+    """A port that is bound, so that nothing else can take it, and that nobody listens on."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 def _certify(folder: Path) -> Path:

@@ -13,9 +13,8 @@ from webhookd.outbox import tenants
 from webhookd.signing import new_secret
 from webhookd.tenants.stored import Definition, StoredEndpoint, new_id
 
-# A tenant has one endpoint for each of these events, and all five take TO_ALL too.
+# A tenant has one endpoint for each of these events.
 KINDS = (NAME, "order.paid", "order.sent", "order.returned", "order.refunded")
-TO_ALL = "shop.closed"
 
 _AT_ONCE = 1000
 _SETTINGS = {
@@ -47,15 +46,21 @@ def event_for(owner: str, number: int, **shape: Any) -> dict[str, Any]:
     return event(number, **shape) | {"tenant": owner, "session_id": ""}
 
 
-def add_endpoints(box: Box, url: str, wanted: Sequence[tuple[str, str]]) -> None:
-    """Store an endpoint for each tenant and event, as `create` does, but many in one transaction."""
+def add_endpoints(box: Box, url: str, wanted: Sequence[tuple[str, str]]) -> list[str]:
+    """Store an endpoint for each tenant and event, as `create` does, but many in one transaction.
+
+    Returns their ids.
+    """
     database, cipher, now = box.instance.database, box.instance.intake.cipher, box.instance.clock.now()
 
     def stored(number: int, name: str, kind: str) -> StoredEndpoint:
         sealed = Definition(url=f"{url}/{number}", secret=new_secret()).seal(cipher)
         created_at = now - (len(wanted) - number) / 1000
-        return StoredEndpoint(new_id(created_at), name, created_at, (kind, TO_ALL), sealed)
+        return StoredEndpoint(new_id(created_at), name, created_at, (kind,), sealed)
 
+    ids = []
     for at in range(0, len(wanted), _AT_ONCE):
         some = [stored(at + n, *each) for n, each in enumerate(wanted[at : at + _AT_ONCE])]
         database.write(lambda c, some=some: tenants.save(c, database.moment(c), *some), brief=False)
+        ids += [each.id for each in some]
+    return ids
