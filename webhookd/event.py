@@ -64,6 +64,7 @@ class Message(msgspec.Struct):
     woken: bool = False
     hops: int = 0
     outcome: str | None = None  # how an unanswered prompt ended; goes out as `extra.outcome`
+    stands_for: int = 1  # how many unanswered prompts a chat message tells of, with its own
 
 
 class Skip(msgspec.Struct, frozen=True):

@@ -116,6 +116,8 @@ def _add_tables_and_columns() -> None:
         sa.Column("prompt", sa.Text),
         sa.Column("timer", sa.Double),
         sa.Column("outcome", sa.Text),
+        sa.Column("unanswered", sa.Integer),
+        sa.Column("replaces_uncertain", sa.Boolean),
     )
     op.create_table(
         "webhookd_holds",
@@ -219,8 +221,9 @@ def _rebuild_endpoints() -> None:
 
 def _rebuild_queue() -> None:
     op.execute(
-        f"""INSERT INTO webhookd_alerts
-        SELECT seq, endpoint, prompt, CASE WHEN phase = {TIMED} THEN timer END, outcome
+        f"""INSERT INTO webhookd_alerts (seq, endpoint, prompt, timer, outcome, unanswered)
+        SELECT seq, endpoint, prompt, CASE WHEN phase = {TIMED} THEN timer END, outcome,
+            CASE WHEN outcome IS NOT NULL THEN 1 END
         FROM webhookd_queue WHERE prompt IS NOT NULL OR phase = {TIMED}"""
     )
     pasts = [

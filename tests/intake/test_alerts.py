@@ -1,13 +1,16 @@
 """Unanswered prompts: reminders, the last message, and clearing an alert."""
 
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from sqlalchemy import create_engine
 
 from tests.support.receiver import Reply
+from tests.support.servers import ntfy_messages, ntfy_server
 from tests.support.waiting import eventually
 from webhookd import Outbox
+from webhookd.operations import repairs
 from webhookd.outbox.history import tallies
 
 REQUEST, RESOLVED = "on_human_input_request", "on_human_input_resolved"
@@ -31,8 +34,15 @@ class Phone:
     def end(self, outcome):
         self.rig.emit(name=RESOLVED, request_id="r", outcome=outcome)
 
-    def wait(self, seconds):
-        """Let time pass, and send what has become due."""
+    def ignore(self, count):
+        """Prompts that time out one after the other, while nothing is sent."""
+        for n in range(count):
+            self.rig.emit(name=REQUEST, request_id=n, kind="approval", prompt=f"old {n}")
+            self.pass_time(60)
+            self.rig.emit(name=RESOLVED, request_id=n, outcome="timeout")
+            self.pass_time(60)
+
+    def pass_time(self, seconds):
         self.rig.advance(seconds)
         instance = self.rig.instance
 
@@ -41,6 +51,10 @@ class Phone:
             instance.intake.act_on_deadlines(connection, moment, until=moment.now)
 
         instance.database.write(fire)
+
+    def wait(self, seconds):
+        """Let time pass, and send what has become due."""
+        self.pass_time(seconds)
         self.rig.start()
         eventually(
             lambda: all("person" in (row.waiting or "") for row in self.rig.deliveries(state="pending"))
@@ -50,6 +64,9 @@ class Phone:
     def heard(self):
         bodies = [request.json for request in self.receiver.requests]
         return [(b["hook_event_name"], b["extra"].get("reminder"), b["extra"].get("outcome")) for b in bodies]
+
+    def titles(self):
+        return [request.json["title"].partition(" · ")[0] for request in self.receiver.requests]
 
     def cancelled(self):
         counts = self.rig.instance.database.read(lambda connection: tallies.between(connection, 0, 0))
@@ -241,3 +258,129 @@ def test_pagerduty_keeps_the_alert_of_a_prompt_that_nobody_answered(phone):
     phone.wait(3600)
 
     assert [request.json["event_action"] for request in phone.receiver.requests] == ["trigger"] * 2
+
+
+def quiet_for_two_hours():
+    start, end = (datetime.now(UTC) + timedelta(hours=hours) for hours in (-1, 2))
+    return {"quiet_hours": {"from": f"{start:%H:%M}", "to": f"{end:%H:%M}", "tz": "UTC"}}
+
+
+def on_ntfy(origin):
+    return CLEARING | {"format": "ntfy", "url": f"{origin}/topic", "rate_limit": "20/s"}
+
+
+@pytest.mark.parametrize("cause", ["quiet hours", "a pause", "no worker"])
+def test_an_alert_that_has_not_gone_gives_way_to_its_reminder(phone, cause):
+    phone.configure(REMINDING | (quiet_for_two_hours() if cause == "quiet hours" else {}))
+    if cause == "a pause":
+        repairs.pause(phone.rig.instance, "ci")
+    phone.ask()
+    for seconds in () if cause == "no worker" else (50, 300, 600):
+        phone.pass_time(seconds)
+    if cause == "a pause":
+        repairs.resume(phone.rig.instance, "ci")
+    phone.wait(3 * 3600)
+
+    assert phone.heard() == [(REQUEST, 2, None)]
+
+
+def test_a_worker_that_starts_sends_the_reminder_and_not_the_alert_that_was_left(phone):
+    phone.configure(REMINDING)
+    phone.ask()
+    phone.pass_time(50)
+    phone.rig.advance(300)
+    phone.rig.start()
+    eventually(lambda: (REQUEST, 1, None) in phone.heard())
+
+    assert phone.heard() == [(REQUEST, 1, None)]
+
+
+def test_an_alert_that_may_have_arrived_is_cleared_though_a_reminder_took_its_place(phone):
+    phone.configure(REMINDING | {"clear_when_answered": True, "timeout": 1, "retry": {"first_delay": "1m"}})
+    phone.receiver.script(Reply(200, after=3))
+    phone.ask()
+    phone.pass_time(50)
+    phone.rig.start()
+    phone.rig.wait_for_attempts(1)
+    phone.rig.stop()
+    phone.pass_time(300)
+    phone.pass_time(600)
+    phone.end("once")
+    phone.wait(1)
+
+    assert phone.heard() == [(REQUEST, 0, None), (RESOLVED, None, "once")]
+
+
+@pytest.mark.parametrize("entry", [{}, REMINDING, {"clear_when_answered": False}, "quiet hours"])
+def test_a_live_prompt_goes_first_and_one_message_counts_those_that_timed_out(phone, entry):
+    phone.configure(
+        on_ntfy(phone.receiver.origin) | (entry if entry != "quiet hours" else quiet_for_two_hours())
+    )
+    phone.ignore(10)
+    phone.rig.advance(3 * 3600)
+    phone.ask(kind="approval")
+    phone.wait(50)
+
+    assert phone.titles() == [
+        "Waiting for approval",
+        "Timed out waiting for approval, and 9 more prompts went unanswered",
+    ]
+    assert "old 9" in phone.receiver.requests[1].json["message"]
+
+
+def test_a_phone_that_was_offline_gets_two_messages(phone, tmp_path):
+    with ntfy_server(tmp_path) as server:
+        phone.configure(on_ntfy(phone.receiver.origin))
+        phone.receiver.script(*[503] * 100)
+        phone.ignore(5)
+        phone.rig.start()
+        phone.receiver.wait_for(1)
+        phone.rig.stop()
+        for n in range(5, 10):
+            phone.rig.emit(name=REQUEST, request_id=n, kind="approval")
+            phone.rig.emit(name=RESOLVED, request_id=n, outcome="timeout")
+        phone.rig.advance(20 * 3600)
+        phone.configure(on_ntfy(server.origin))
+        phone.ask(kind="approval")
+        phone.wait(50)
+
+        assert [message["title"].partition(" · ")[0] for message in ntfy_messages(server, "topic")] == [
+            "Waiting for approval",
+            "Timed out waiting for approval, and 9 more prompts went unanswered",
+        ]
+
+
+@pytest.mark.parametrize("refused_once", [False, True])
+def test_a_live_prompt_goes_ahead_of_other_events_that_wait(phone, refused_once):
+    phone.configure(on_ntfy(phone.receiver.origin) | {"events": ["*"], "retry": {"first_delay": "1m"}})
+    if refused_once:
+        phone.receiver.script(500)
+    for n in range(5):
+        phone.rig.emit(session=f"s{n}")
+    phone.ask(kind="approval")
+    phone.pass_time(50)
+    if refused_once:
+        phone.configure(
+            on_ntfy(phone.receiver.origin)
+            | {"events": ["*"], "rate_limit": "1/m", "retry": {"first_delay": "1m"}}
+        )
+        phone.rig.start()
+        phone.rig.wait_for_attempts(1, place=5)
+        phone.rig.stop()
+        phone.rig.advance(120)
+    phone.rig.start()
+    phone.receiver.wait_for(1 + refused_once)
+
+    assert phone.titles()[: 1 + refused_once] == ["Waiting for approval"] * (1 + refused_once)
+
+
+@pytest.mark.parametrize("entry", [{}, {"format": "slack", "template": "{{ extra.prompt }}"}])
+def test_a_program_or_a_template_gets_every_prompt_that_timed_out(phone, entry):
+    phone.configure({"unanswered_after": "45s", "rate_limit": "50/s"} | entry)
+    phone.ignore(10)
+    phone.wait(1)
+
+    bodies = [request.json for request in phone.receiver.requests]
+    assert sorted(body.get("text") or body["extra"]["prompt"] for body in bodies) == [
+        f"old {n}" for n in range(10)
+    ]

@@ -35,7 +35,8 @@ def compose(endpoint: Endpoint, message: Message, now: float, *, annotated: bool
     """The body for one attempt, after `fields` and `omit`.
 
     `annotated` adds keys for formats that write a text of their own, all judged from the whole event:
-    `failed`, for a prompt its `alert_id`, and for webhookd's own trouble and its end a `trouble_id`.
+    `failed`, for a prompt its `alert_id` and the `more_unanswered` that it stands for, and for webhookd's own
+    trouble and its end a `trouble_id`.
     """
     body = stored_body(message)
     notes = _annotations(endpoint, message, body) if annotated else {}
@@ -116,6 +117,8 @@ def _annotations(endpoint: Endpoint, message: Message, body: Body) -> Body:
         # An alert, its reminders and the event that ends it all get the same id.
         prompt = dumps([message.source, body.get("session_id"), body["extra"].get("request_id")])
         notes["alert_id"] = hashlib.sha256(prompt).hexdigest()[:32]
+        if message.stands_for > 1:
+            notes["more_unanswered"] = message.stands_for - 1
     elif message.name in _TROUBLE or message.name in RECOVERIES:
         # Any worker of a shared outbox may tell of the end, under its own machine's name.
         service = endpoint.shared_outbox if endpoint.shared_outbox and not message.hops else message.source

@@ -135,7 +135,7 @@ class Intake:
             self._queue(connection, [], outputs, Routes(moment, {}, set(), set()), None)
             if not outputs.complete:
                 return  # The answer to an alert that is due may be among the events still unseen.
-        queued_alerts.release_due(connection, until, moment.now)
+        queued_alerts.release_due(connection, until, alerts.for_people(self.config), moment)
 
     def _queue(
         self,

@@ -8,6 +8,7 @@ from webhookd import jsontext
 from webhookd.agents.prompts import REQUEST, Action, Cancel, FollowUp, SendNow
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config
+from webhookd.formats import find_format
 from webhookd.outbox import Connection
 from webhookd.outbox.queue import alerts
 from webhookd.outbox.queue.enqueue import NewEvent, as_column, enqueue
@@ -50,8 +51,24 @@ def carry_out(
             alerts.cancel(connection, key, action.endpoints, action.reason, moment)
         elif isinstance(action, SendNow):
             frozen = [endpoint.name for endpoint in config.endpoints.values() if endpoint.freeze_body]
-            alerts.send_now(connection, key, action.outcome, frozen, moment.now)
-    enqueue(connection, [_to_store(each, key, config, cipher) for each in follow_ups], moment, room=None)
+            alerts.send_now(connection, key, action.outcome, frozen, for_people(config), moment)
+    new = [_to_store(each, key, config, cipher) for each in follow_ups]
+    seqs = sorted(enqueue(connection, new, moment, room=None))
+    if any(isinstance(action, SendNow) for action in actions):
+        last_messages = [seq for seq, event in zip(seqs, new, strict=True) if event.name == REQUEST]
+        alerts.note_unanswered(connection, last_messages)
+
+
+def for_people(config: Config) -> list[str]:
+    """The endpoints whose messages are webhookd's own sentences, which can say how many they stand for."""
+    return [
+        endpoint.name
+        for endpoint in config.endpoints.values()
+        if (endpoint.unanswered_after is not None or endpoint.clear_when_answered)
+        and endpoint.template is None
+        and not endpoint.freeze_body
+        and find_format(endpoint.format).takes_template
+    ]
 
 
 def _is_owed(connection: Connection, key: str, follow_up: FollowUp) -> bool:

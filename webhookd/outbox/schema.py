@@ -32,6 +32,7 @@ HELD: Final = 5  # no worker has the key that it was encrypted with
 
 # The `due_at` of what waits for nothing. It is no reading of the clock, which may step back.
 AT_ONCE: Final = 1.0
+AHEAD: Final = 0.5  # That of an alert whose prompt is still open, so that it goes before any backlog.
 
 metadata = MetaData()
 
@@ -181,6 +182,8 @@ alerts = Table(
     Column("prompt", Text),  # joins it to the event that resolves it
     Column("timer", Double),  # until when it waits for an answer
     Column("outcome", Text),
+    Column("unanswered", Integer),  # how many ended prompts it tells of; null while its own is open
+    Column("replaces_uncertain", Boolean),  # It took the place of an alert that may have arrived.
     Index("webhookd_alerts_prompt", "prompt"),
     _partial("webhookd_alerts_timer", "timer", having="timer"),
 )

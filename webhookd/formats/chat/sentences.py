@@ -63,6 +63,8 @@ def _asking(facts: Facts) -> Said:
         headline = join(" after ", f"Still waiting for {need}", *waited)
     else:
         headline = f"Waiting for {need}" if facts.shows_outcome else f"Asked for {need}"
+    if more := facts.body.get("more_unanswered"):
+        headline += f", and {more:,} more prompt{'s' * (more > 1)} went unanswered"
     # Whoever leaves the prompt out of a message would not want these two in it.
     prompt = facts.text("extra.prompt")
     choices = prompt and put("Choices: {}", facts.listed("extra.choices", " | "))

@@ -357,10 +357,12 @@ def message_of(connection: Connection, delivery: Any) -> Message | None:
     row = connection.execute(select(events).where(events.c.seq == delivery.event_seq)).first()
     if row is None:
         return None
-    outcome = connection.scalar(select(alerts.c.outcome).where(alerts.c.seq == delivery.seq))
-    return Message(
-        delivery.id, delivery.event, row.payload, row.occurred_at, row.source, row.woken, row.hops, outcome
+    message = Message(
+        delivery.id, delivery.event, row.payload, row.occurred_at, row.source, row.woken, row.hops
     )
+    if alert := connection.execute(select(alerts).where(alerts.c.seq == delivery.seq)).first():
+        message.outcome, message.stands_for = alert.outcome, alert.unanswered or 1
+    return message
 
 
 def skipped(connection: Connection, wanted: Filter, limit: int, before: int | None) -> Sequence[Any]:

@@ -59,7 +59,7 @@ _MESSAGES = (
     .join_from(deliveries, events, events.c.seq == deliveries.c.event_seq)
     .where(among(deliveries.c.seq, "seqs"))
 )
-_OUTCOMES = select(alerts.c.seq, alerts.c.outcome).where(among(alerts.c.seq, "seqs"))
+_OUTCOMES = select(*alerts.c["seq", "outcome", "unanswered"]).where(among(alerts.c.seq, "seqs"))
 _OUTLOOK = (
     select(func.min(arrivals.c.seq)).scalar_subquery(),
     exists().where(_e.due_at.is_not(None), ~among(_e.name, "held")),
@@ -387,8 +387,8 @@ def _messages(connection: Connection, seqs: list[int]) -> dict[int, Message]:
     rows = read_large(connection, _MESSAGES, {"seqs": seqs}) if seqs else ()
     messages = {row[0]: Message(*row[1:]) for row in rows}
     if of_prompts := [seq for seq, message in messages.items() if message.name in PROMPT_EVENTS]:
-        for seq, outcome in connection.execute(_OUTCOMES, {"seqs": of_prompts}).all():
-            messages[seq].outcome = outcome
+        for seq, outcome, unanswered in connection.execute(_OUTCOMES, {"seqs": of_prompts}).all():
+            messages[seq].outcome, messages[seq].stands_for = outcome, unanswered or 1
     return messages
 
 

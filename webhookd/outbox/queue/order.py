@@ -9,13 +9,13 @@ import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, literal_column, select, update
 
 from webhookd.config.model import Order
 from webhookd.outbox.database.dialect import among, read_plain, update_rows
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.queue.for_each import ForEach, Key
-from webhookd.outbox.schema import AT_ONCE, BLOCKED, READY, queue
+from webhookd.outbox.schema import AHEAD, AT_ONCE, BLOCKED, READY, queue
 
 Lane = tuple[str, int | None]  # An endpoint's name, and a lane of it. None is for those that have no order.
 
@@ -23,6 +23,11 @@ PART = 2000  # No statement changes more of a backlog than this, since hosted da
 
 IN_LANE = "endpoint = k.endpoint AND lane = k.lane AND phase"
 FOLLOWERS = f"{IN_LANE} = {BLOCKED} AND seq > k.seq ORDER BY seq LIMIT :limit"
+
+# The `due_at` of a row whose backoff is over. An open prompt's alert gets its place at the front back.
+_DUE_AGAIN = f"""coalesce((SELECT {AHEAD} FROM webhookd_alerts AS a
+    WHERE a.seq = webhookd_queue.seq AND a.unanswered IS NULL
+    AND webhookd_queue.directed IS NULL), {AT_ONCE})"""
 
 _q = queue.c
 _PROMOTE = ForEach.update(
@@ -32,13 +37,15 @@ _PROMOTE = ForEach.update(
 )
 _DEMOTE = ForEach.update(f"phase = {BLOCKED}, due_at = NULL", f"{IN_LANE} = {READY}")
 _RETRIES_DUE = ForEach.update(
-    f"due_at = {AT_ONCE}, retry_at = NULL",
+    f"due_at = {_DUE_AGAIN}, retry_at = NULL",
     f"endpoint = k.endpoint AND due_at > {AT_ONCE} AND due_at <= :now ORDER BY due_at LIMIT {PART}",
 )
 _waits = (_q.endpoint == bindparam("name")) & (_q.due_at > bindparam("after"))
 _IN_BACKOFF = select(_q.seq).where(_waits).order_by(_q.due_at).limit(PART)
 _MAKE_DUE = (
-    update(queue).where(among(_q.seq, "seqs"), _q.phase == READY).values(due_at=AT_ONCE, retry_at=None)
+    update(queue)
+    .where(among(_q.seq, "seqs"), _q.phase == READY)
+    .values(due_at=literal_column(_DUE_AGAIN), retry_at=None)
 )
 _NEXT_PART = (
     select(*_q["seq", "phase", "lane", "session", "retry_at", "batch"])
