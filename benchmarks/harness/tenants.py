@@ -10,8 +10,8 @@ from benchmarks.harness.outboxes import Box, configured
 from benchmarks.harness.serving import TOKEN_ENV
 from webhookd.instance import Instance
 from webhookd.outbox import tenants
+from webhookd.outbox.tenants import Definition, StoredEndpoint, new_id
 from webhookd.signing import new_secret
-from webhookd.tenants.stored import Definition, StoredEndpoint, new_id
 
 # A tenant has one endpoint for each of these events.
 KINDS = (NAME, "order.paid", "order.sent", "order.returned", "order.refunded")

@@ -99,7 +99,7 @@ def test_doctor_warns_of_a_write_ahead_log_on_a_network_mount(
     folder = project.write("my share/.keep", "").parent.resolve()
     mounted = folder.as_posix().replace(" ", "\\040")
     table = project.write("mounts", f"root / nfs rw 0 0\nserver:/x {mounted} {kind} rw 0 0\n")
-    monkeypatch.setattr("webhookd.outbox.database.disk.MOUNTS", table)
+    monkeypatch.setattr("webhookd.outbox.database.sqlite.MOUNTS", table)
     project.configure(ci, database=f"my share/outbox.db?journal={journal}")
     assert (f"network mount ({kind})" in cli("doctor").stdout) == warned
 

@@ -10,7 +10,7 @@ from tests.formats.services import as_received, entry_for, pagerduty
 from tests.support.events import NOW, body_for, event, prompt, request_for, stored
 from tests.support.servers import ntfy_messages, ntfy_server
 from tests.support.waiting import eventually
-from webhookd.endpoints.filters import late_skip_reason
+from webhookd.filters import late_skip_reason
 from webhookd.formats.request import build_request
 
 ALERTS = {"events": ["on_human_input_request"], "unanswered_after": "45s", "clear_when_answered": True}

@@ -13,9 +13,9 @@ from webhookd.cipher import Cipher
 from webhookd.config.model import Settings, Tenants
 from webhookd.formats.answers import read_answer
 from webhookd.formats.request import runs_templates, show_request
+from webhookd.outbox.tenants import Definition, StoredEndpoint
 from webhookd.outcome import Answer
 from webhookd.signing import new_secret
-from webhookd.tenants.stored import Definition, StoredEndpoint
 
 SECRET = new_secret()
 

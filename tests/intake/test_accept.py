@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests.support.rig import Rig, numbers
 from webhookd.config.model import Endpoint
 from webhookd.event import to_event
-from webhookd.intake import prepare, subscriptions
+from webhookd.intake import prepare
 from webhookd.operations.log import Filter, skipped
 from webhookd.redaction import Redactor
 
@@ -125,8 +125,8 @@ def test_a_condition_sees_that_an_earlier_event_showed_the_session_to_be_woken(e
 def test_a_new_name_is_compared_only_with_endpoints_that_might_want_it(monkeypatch):
     endpoints = [Endpoint(f"e{n}", events=(f"job{n}.*", f"done{n}")) for n in range(2000)]
     asked = []
-    monkeypatch.setattr(subscriptions, "subscribes", lambda endpoint, name: not asked.append(endpoint.name))
-    index = subscriptions.Subscriptions(endpoints)
+    monkeypatch.setattr(prepare, "subscribes", lambda endpoint, name: not asked.append(endpoint.name))
+    index = prepare.Subscriptions(endpoints)
 
     assert [len(index.subscribers(name)) for name in ("job17.x", "done5", "nothing")] == [1, 1, 0]
     assert asked == ["e17", "e5"]
@@ -139,4 +139,4 @@ def test_the_index_finds_whatever_a_look_at_every_endpoint_would(patterns, name)
     endpoints = [Endpoint(f"e{n}", events=tuple(some)) for n, some in enumerate(patterns)]
     expected = [e for e in endpoints if any(name == each or fnmatchcase(name, each) for each in e.events)]
 
-    assert subscriptions.Subscriptions(endpoints).subscribers(name) == expected
+    assert prepare.Subscriptions(endpoints).subscribers(name) == expected

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from webhookd.config.model import Endpoint, Tenants
 from webhookd.config.units import parse_rate, show_rate
-from webhookd.endpoints.filters import subscribes
 from webhookd.errors import FieldError
 from webhookd.event import check_tenant
+from webhookd.filters import subscribes
 from webhookd.tenants.fields import for_creating, for_updating
 
 URL = "https://shop.example/hook"

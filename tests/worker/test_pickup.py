@@ -22,7 +22,7 @@ def spooled(rig):
 @pytest.mark.parametrize("inotify", [True, False])
 def test_files_are_sent_in_order_and_deleted(each_rig, receiver, monkeypatch, inotify):
     if not inotify:
-        monkeypatch.setattr("webhookd.worker.chores.watch._inotify", lambda folder: None)
+        monkeypatch.setattr("webhookd.worker.chores.pickup._inotify", lambda folder: None)
     each_rig.configure({"url": receiver.url})
     for n in range(200):
         capture(each_rig, n=n)

@@ -7,7 +7,7 @@ from tests.support.waiting import eventually
 from webhookd.event import to_event
 from webhookd.outbox import endpoints, tenants
 from webhookd.outbox.schema import instance
-from webhookd.tenants.stored import DISABLED_BY_HAND, Definition, StoredEndpoint, new_id
+from webhookd.outbox.tenants import DISABLED_BY_HAND, Definition, StoredEndpoint, new_id
 
 DAY = 86400
 KEY = "k" * 40

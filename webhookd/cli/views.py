@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from webhookd.cli.output import NOTE, Span, Table, quote, relative, styled
 
 if TYPE_CHECKING:
-    from webhookd.operations.exchange import Attempt, ShownRequest
+    from webhookd.operations.delivery import Attempt, ShownRequest
     from webhookd.operations.log import Delivery, Skipped
 
 SHORT_ID = 8

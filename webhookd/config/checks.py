@@ -5,15 +5,14 @@ import re
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from webhookd.config.model import Endpoint
-from webhookd.endpoints.filters import CONDITION_KEYS, condition_expression
+from webhookd.config.model import Endpoint, is_endpoint_id
 from webhookd.errors import EntryError
+from webhookd.filters import CONDITION_KEYS, condition_expression
 from webhookd.formats import NAMES, Format, find_format
 from webhookd.formats.answers import ANSWER_KEYS
 from webhookd.formats.body import KEYS, PERMANENT
 from webhookd.formats.request import address_templates, plan_for
 from webhookd.signing import SCHEMES
-from webhookd.tenants.stored import is_tenants
 
 _DAY = 24 * 3600.0
 _SMALLEST_BODY = 256  # the keys that always stay take about 200 bytes
@@ -24,7 +23,7 @@ _STEP = re.compile(r"\*|[^\s*\[\],](?:[^*\[\],]*[^\s*\[\],])?")
 
 def refine(endpoint: Endpoint) -> Endpoint:
     """Check an entry, and fill in its format's defaults. Raises EntryError."""
-    if is_tenants(endpoint.name):
+    if is_endpoint_id(endpoint.name):
         raise EntryError("name", "name looks like the id of a tenant's endpoint; choose another")
     _check_choices("format", [endpoint.format], NAMES)
     shape = find_format(endpoint.format)

@@ -383,3 +383,8 @@ class Config:
     @property
     def spool_dir(self) -> Path:
         return self.state_dir / "spool"
+
+
+def is_endpoint_id(name: str) -> bool:
+    """Whether a name that a person gave has the form of the id of a tenant's endpoint."""
+    return regex.fullmatch(r"ep_0000[0-9a-f]{28}", name) is not None

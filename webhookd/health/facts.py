@@ -1,6 +1,7 @@
-"""Reading all that health is judged by."""
+"""Reading all that health is judged by, and why nothing may go to an endpoint for now."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -8,11 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from webhookd import presence, spool
+from webhookd import policy, presence, spool
 from webhookd.config import Config, Endpoint
 from webhookd.config.model import Problem
 from webhookd.errors import OutboxError
-from webhookd.health.holds import Wait, hold_reason, planned_wait
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, capacity, endpoints, workers
 from webhookd.outbox.endpoints import EndpointState
@@ -21,6 +21,36 @@ from webhookd.outbox.history.trouble import Backlog, Unsent
 from webhookd.outbox.workers import WorkerInfo
 from webhookd.spool import Summary
 from webhookd.tenants.health import TenantFacts, tenant_facts
+
+
+class Wait(msgspec.Struct, frozen=True):
+    reason: str
+    until: float
+
+
+def hold_reason(entry: Endpoint | None, state: EndpointState) -> str | None:
+    """`entry` is None once the endpoint has left the config. A tenant may read the reason for its own."""
+    paused = state.paused if state.paused_until is None else None
+    if state.tenant is not None:
+        return (entry.hold or paused) if entry else "the endpoint was deleted"
+    quoted = shlex.quote(state.name)
+    if entry is None:
+        move = f"webhookd replay --endpoint {quoted} --state pending --to NAME"
+        return f"the endpoint is no longer in the config; move its backlog with `{move}`"
+    return entry.hold or (paused and f"{paused}; release it with `webhookd resume {quoted}`")
+
+
+def planned_wait(entry: Endpoint, state: EndpointState, first_due: float | None, now: float) -> Wait | None:
+    """A batch that is filling, a timed pause or quiet hours. Each ends by itself, so none is trouble."""
+    wait = Wait("", now)
+    if entry.batch and first_due and first_due > now and not state.health.failures:
+        wait = Wait("waiting for the next batch", first_due)
+    if state.paused and state.paused_until and state.paused_until > wait.until:
+        wait = Wait("waiting for the end of a pause", state.paused_until)
+    if quiet_ends := policy.quiet_until(entry, wait.until):
+        wait = Wait("waiting for the end of quiet hours", quiet_ends)
+    return wait if wait.reason else None
+
 
 RECENT = 3600.0  # seconds for which a loss is an error; after that it is a warning
 

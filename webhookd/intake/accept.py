@@ -8,9 +8,9 @@ from pathlib import Path
 
 from webhookd.cipher import Cipher
 from webhookd.clock import Clock
-from webhookd.config.model import Config, Endpoint, Settings
-from webhookd.endpoints.filters import loop_guard_reason
+from webhookd.config.model import Config, Endpoint, Settings, is_endpoint_id
 from webhookd.event import Event, Receipt, Skip, delivery_id
+from webhookd.filters import loop_guard_reason
 from webhookd.intake import alerts
 from webhookd.intake.prepare import Prepared, Preparer, match_tenants
 from webhookd.intake.rules import Outputs, Rules
@@ -23,7 +23,6 @@ from webhookd.outbox.queue.enqueue import NewEvent, Routes, enqueue, read_routes
 from webhookd.policy import Moment
 from webhookd.redaction import Redactor
 from webhookd.redaction.known import without
-from webhookd.tenants.stored import is_tenants
 
 MOST_KEPT = 4096  # bytes of an answer
 _WITHOUT_KEY = 30.0  # seconds between looks at whether the encryption key is there
@@ -63,7 +62,9 @@ class Intake:
         """Those of the named endpoints that exist, whether in the config or as a tenant's."""
         config = self.config
         found = {name: config.endpoints[name] for name in names if name in config.endpoints}
-        stored = tenants.by_id(connection, [name for name in names if name not in found and is_tenants(name)])
+        stored = tenants.by_id(
+            connection, [name for name in names if name not in found and is_endpoint_id(name)]
+        )
         for id, each in stored.items():
             found[id] = each.to_endpoint(self.cipher, config.settings.tenants, config.network)
         return found

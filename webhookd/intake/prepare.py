@@ -2,7 +2,9 @@
 
 import logging
 import os
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -14,14 +16,39 @@ from webhookd.agents.rule import INTERNAL_EVENTS
 from webhookd.agents.sessions import SessionRule
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config, Endpoint
-from webhookd.endpoints.filters import skip_reason, subscribes
 from webhookd.errors import ConfigError, RedactionError
 from webhookd.event import OWN_PREFIX, Event, Skip
-from webhookd.intake.subscriptions import Subscriptions
+from webhookd.filters import skip_reason, subscribes
 from webhookd.outbox import memos
 from webhookd.outbox.history.trouble import NOT_REDACTED
 from webhookd.outbox.queue.enqueue import NewEvent, as_column, concealed
 from webhookd.redaction import MASK, Redactor, masked_paths
+
+_WILDCARD = re.compile(r"[*?\[]")
+_NAMES_CACHED = 4096
+
+
+class Subscriptions:
+    def __init__(self, endpoints: Iterable[Endpoint]) -> None:
+        self._endpoints = list(endpoints)
+        # Both hold places in that list. A pattern is filed under the text before its first wildcard.
+        self._by_name: dict[str, list[int]] = defaultdict(list)
+        self._by_prefix: dict[str, list[int]] = defaultdict(list)
+        for place, endpoint in enumerate(self._endpoints):
+            for pattern in endpoint.events:
+                self._by_name[pattern].append(place)
+                if wildcard := _WILDCARD.search(pattern):
+                    self._by_prefix[pattern[: wildcard.start()]].append(place)
+        self.subscribers = lru_cache(_NAMES_CACHED)(self._find)
+
+    def _find(self, name: str) -> list[Endpoint]:
+        """In the config's order."""
+        places = set(self._by_name.get(name, ()))
+        for length in range(len(name) + 1):
+            places.update(self._by_prefix.get(name[:length], ()))
+        candidates = [self._endpoints[place] for place in sorted(places)]
+        return [endpoint for endpoint in candidates if subscribes(endpoint, name)]
+
 
 log = logging.getLogger("webhookd")
 

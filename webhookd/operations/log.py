@@ -11,16 +11,19 @@ from msgspec.structs import replace
 from webhookd import jsontext
 from webhookd.errors import DamagedError, MissingKeyError, NotFoundError, RenderError, UsageError
 from webhookd.instance import Instance
-from webhookd.operations.delivery import BEHIND, Delivery, describe, utc
-from webhookd.operations.endpoints import endpoints_of
-from webhookd.operations.exchange import (
+from webhookd.operations.delivery import (
+    BEHIND,
     UNREADABLE,
     Attempt,
+    Delivery,
     ShownRequest,
     as_text,
     attempt_as_logged,
+    describe,
     request_as_logged,
+    utc,
 )
+from webhookd.operations.endpoints import endpoints_of
 from webhookd.outbox import Connection, endpoints
 from webhookd.outbox.history import search
 from webhookd.outbox.history.search import Filter

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import msgspec
 
+from webhookd.config.model import is_endpoint_id
 from webhookd.config.urls import show_url
 from webhookd.health.facts import EndpointFacts, Facts, facts_of, gather
 from webhookd.health.judge import Condition, Finding, Level, condition, judge, judge_endpoint, worst
@@ -15,7 +16,6 @@ from webhookd.operations.log import Filter
 from webhookd.outbox import Connection, endpoints
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.history import search, skips, tallies, trouble
-from webhookd.tenants.stored import is_tenants
 
 
 class EndpointStatus(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -113,7 +113,7 @@ def of_endpoint(
     instance: Instance, name: str, tenant: str | None = None
 ) -> tuple[EndpointStatus, list[Finding]]:
     """One endpoint with the findings about it. Those name commands, so a tenant gets none."""
-    if tenant is None and not is_tenants(name):
+    if tenant is None and not is_endpoint_id(name):
         report = status(instance)
         for row in report.endpoints:
             if row.name == name:

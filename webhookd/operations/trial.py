@@ -17,12 +17,12 @@ import msgspec
 from webhookd import jsontext
 from webhookd.agents.hermes.examples import example
 from webhookd.config import Endpoint
-from webhookd.endpoints.filters import skip_reason, subscribes
 from webhookd.errors import EventError, NothingToSend, RedactionError, RenderError, ShortageError, UsageError
 from webhookd.event import Event, Message, to_event
+from webhookd.filters import skip_reason, subscribes
 from webhookd.instance import Instance
+from webhookd.operations.delivery import Attempt, ShownRequest, as_text, request_for, shown
 from webhookd.operations.endpoints import endpoints_of, find_endpoint
-from webhookd.operations.exchange import Attempt, ShownRequest, as_text, request_for, shown
 from webhookd.outbox import endpoints
 from webhookd.redaction import masked_paths
 from webhookd.transports.client import Client

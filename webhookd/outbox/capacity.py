@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy import Connection, bindparam, case, delete, func, literal, select, union_all
 
 from webhookd.outbox import endpoints
-from webhookd.outbox.database.locks import Lock, try_lock
+from webhookd.outbox.database.dialect import Lock, try_lock
 from webhookd.outbox.schema import arrivals, usage
 from webhookd.outbox.schema import endpoints as endpoint_rows
 

@@ -18,8 +18,7 @@ from sqlalchemy import (
     update,
 )
 
-from webhookd.outbox.database.dialect import among, insert_rows
-from webhookd.outbox.database.locks import Lock, wait_for_lock
+from webhookd.outbox.database.dialect import Lock, among, insert_rows, wait_for_lock
 from webhookd.outbox.schema import metadata
 
 states = Table(

@@ -1,18 +1,101 @@
-"""Tenants' endpoints. Whoever changes one holds its lock, which is the row of its running state."""
+"""Endpoints that are stored in the outbox, as tenants' are, and the Endpoint that each stands for.
+
+Whoever changes one holds its lock, which is the row of its running state.
+"""
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, select, update
 
+from webhookd.cipher import Cipher
+from webhookd.config.model import Endpoint, Tenants
+from webhookd.errors import DamagedError, MissingKeyError
 from webhookd.outbox import endpoints, entries
-from webhookd.outbox.database.dialect import among, insert_rows
-from webhookd.outbox.database.locks import wait_for_tenant
+from webhookd.outbox.database.dialect import among, insert_rows, wait_for_tenant
 from webhookd.outbox.schema import tenant_endpoints
 from webhookd.policy import Moment
-from webhookd.tenants.stored import StoredEndpoint
+
+DISABLED_BY_HAND = "disabled by hand"
+# A tenant may read this, so it names neither the key nor its variable.
+UNREADABLE = "the endpoint cannot be decrypted just now"
+
+
+class Definition(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The part that is stored encrypted. Every value is literal."""
+
+    url: str
+    secret: str
+    description: str = ""
+    headers: dict[str, str] = {}
+    rate_limit: float | None = None  # attempts per second
+    timeout: float = Endpoint.timeout
+    previous_secret: str | None = None
+    previous_secret_until: float | None = None
+
+    def seal(self, cipher: Cipher) -> bytes:
+        return cipher.seal(msgspec.json.encode(self))
+
+
+class StoredEndpoint(msgspec.Struct, frozen=True):
+    """One field for each column, in the table's order. Routing an event needs no decryption."""
+
+    id: str
+    tenant: str
+    created_at: float
+    events: tuple[str, ...]
+    sealed: bytes
+    disabled: str | None = None  # why
+    fingerprint: str = ""  # It is new with each save, by which workers see that their copy is old.
+
+    def definition(self, cipher: Cipher) -> Definition:
+        """Raises MissingKeyError or DamagedError."""
+        return msgspec.json.decode(cipher.open(self.sealed), type=Definition)
+
+    def for_queueing(self) -> Endpoint:
+        """As much of the Endpoint as is needed to match an event and to queue it."""
+        return Endpoint(
+            self.id,
+            tenant=self.tenant,
+            events=self.events,
+            enabled=not self.disabled,
+            fingerprint=self.fingerprint,
+        )
+
+    def to_endpoint(self, cipher: Cipher, tenants: Tenants, network: Mapping[str, str]) -> Endpoint:
+        """If it cannot be decrypted, its `problem` says so, and its deliveries are held."""
+        try:
+            given, problem = self.definition(cipher), None
+        except (MissingKeyError, DamagedError):
+            given, problem = Definition(url="", secret=""), UNREADABLE
+        return Endpoint(
+            self.id,
+            tenant=self.tenant,
+            events=self.events,
+            enabled=not self.disabled,
+            fingerprint=self.fingerprint,
+            problem=problem,
+            url=given.url,
+            secret=given.secret,
+            previous_secret=given.previous_secret,
+            previous_secret_until=given.previous_secret_until,
+            headers=given.headers,
+            rate_limit=given.rate_limit,
+            timeout=given.timeout,
+            format="standard",
+            signature=("standard",),
+            allow_networks=tenants.allow_networks,
+            allow_http=tenants.allow_http,
+            network=network,
+        )
+
+
+def new_id(now: float) -> str:
+    """It begins with the time, so that ids sort by age."""
+    return f"ep_{int(now * 1000):015x}{secrets.randbits(68):017x}"
+
 
 _t = tenant_endpoints.c
 _COLUMNS = " ".join(StoredEndpoint.__struct_fields__)

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from webhookd.cipher import Cipher
+from webhookd.config.model import is_endpoint_id
 from webhookd.config.units import show_rate
 from webhookd.errors import DamagedError, FieldError, MissingKeyError, NotFoundError, UsageError
 from webhookd.event import TenantId, check_tenant
@@ -21,18 +22,17 @@ from webhookd.operations.log import Filter
 from webhookd.outbox import Connection, memos, tenants
 from webhookd.outbox.history import retention, skips, tallies
 from webhookd.outbox.queue import repairs as queue_repairs
-from webhookd.signing import new_secret
-from webhookd.tenants import fields as given_fields
-from webhookd.tenants import keys
-from webhookd.tenants.fields import HIDDEN, read_duration
-from webhookd.tenants.stored import (
+from webhookd.outbox.tenants import (
     DISABLED_BY_HAND,
     UNREADABLE,
     Definition,
     StoredEndpoint,
-    is_tenants,
     new_id,
 )
+from webhookd.signing import new_secret
+from webhookd.tenants import fields as given_fields
+from webhookd.tenants import keys
+from webhookd.tenants.fields import HIDDEN, read_duration
 
 
 class TenantEndpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -186,7 +186,7 @@ def _find(connection: Connection, id: object, tenant: TenantId | None) -> Stored
     owner = None if tenant is None else check_tenant(tenant)
     if not isinstance(id, str):
         raise FieldError("id", "id must be text: the `id` of an endpoint")
-    stored = tenants.by_id(connection, [id]).get(id) if is_tenants(id) else None
+    stored = tenants.by_id(connection, [id]).get(id) if is_endpoint_id(id) else None
     if stored is None or owner not in (None, stored.tenant):
         raise _unknown()
     return stored

@@ -7,7 +7,7 @@ from webhookd.cipher import Cipher
 from webhookd.errors import ConfigError, DamagedError, MissingKeyError
 from webhookd.instance import Instance
 from webhookd.outbox import tenants
-from webhookd.tenants.stored import Definition, StoredEndpoint
+from webhookd.outbox.tenants import Definition, StoredEndpoint
 
 _BATCH = 500
 

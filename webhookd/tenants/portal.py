@@ -22,11 +22,11 @@ from webhookd.instance import Instance
 from webhookd.operations import log, repairs, trial
 from webhookd.operations.trial import Trial
 from webhookd.outbox import Connection, memos
+from webhookd.outbox.tenants import DISABLED_BY_HAND
 from webhookd.tenants import endpoints as tenants
 from webhookd.tenants.endpoints import TenantEndpoint
 from webhookd.tenants.fields import HIDDEN
 from webhookd.tenants.links import tenant_of_link
-from webhookd.tenants.stored import DISABLED_BY_HAND
 from webhookd.web.dashboard import filters, views
 from webhookd.web.dashboard.rendering import address, page, with_query
 from webhookd.web.inputs import IdCursor, OpenForm, Served

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from webhookd import policy
 from webhookd.config import Endpoint
-from webhookd.endpoints.filters import late_skip_reason, loop_guard_reason, subscribes
 from webhookd.errors import DamagedError, MissingKeyError, NothingToSend, RenderError, ShortageError
+from webhookd.filters import late_skip_reason, loop_guard_reason, subscribes
 from webhookd.formats.request import Request, build_batch_request, build_request, runs_templates
 from webhookd.instance import Instance
 from webhookd.outbox.queue.leases import LEASE_MARGIN, LOST, Attempt, Leased, NotSent, Report

@@ -17,8 +17,7 @@ from webhookd.outbox.workers import HEARTBEAT
 from webhookd.transports.client import Client
 from webhookd.worker.chores.cleaner import Cleaner, Steps
 from webhookd.worker.chores.heartbeat import Heartbeat
-from webhookd.worker.chores.pickup import Pickup
-from webhookd.worker.chores.watch import watching
+from webhookd.worker.chores.pickup import Pickup, watching
 from webhookd.worker.dispatcher import Dispatcher
 from webhookd.worker.log import NoticeLog
 from webhookd.worker.threads import Threads

@@ -1,7 +1,8 @@
-"""The few things that SQLite and PostgreSQL spell differently, mostly to handle a batch in one statement."""
+"""What SQLite and PostgreSQL spell differently: a set of rows in one statement, and locks for jobs."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from enum import IntEnum, unique
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -192,3 +193,32 @@ def _over_arrays(sql: str, table: Table, columns: str, dialect: Dialect) -> Any:
     arrays = ", ".join(f"CAST(:c{place} AS {kind}[])" for place, kind in enumerate(kinds))
     names = ", ".join(f"column{place + 1}" for place in range(len(kinds)))
     return text(sql.format(rows=f"unnest({arrays}) AS v({names})"))
+
+
+_TENANTS = 0x7768_6B64  # "whkd", which keeps our keys apart from an application's
+
+
+@unique
+class Lock(IntEnum):
+    """Processes of two releases may share an outbox, so a key never changes."""
+
+    MIGRATING = 0x7768_6B64_0001
+    USAGE = 0x7768_6B64_0002
+    HISTORY = 0x7768_6B64_0003
+    RULES = 0x7768_6B64_0004
+
+
+def try_lock(connection: Connection, lock: Lock) -> bool:
+    if is_sqlite(connection):
+        return True
+    return bool(connection.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock({lock:d})").scalar())
+
+
+def wait_for_lock(connection: Connection, lock: Lock) -> None:
+    if not is_sqlite(connection):
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({lock:d})")
+
+
+def wait_for_tenant(connection: Connection, tenant: str) -> None:
+    if not is_sqlite(connection):
+        connection.execute(select(func.pg_advisory_xact_lock(_TENANTS, func.hashtext(tenant))))

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, inspect, select
 from webhookd.errors import ConfigError, OutboxError
 from webhookd.outbox import schema
 from webhookd.outbox.database import forks
-from webhookd.outbox.database.locks import Lock, wait_for_lock
+from webhookd.outbox.database.dialect import Lock, wait_for_lock
 
 VERSION_TABLE = "webhookd_version"
 

@@ -1,6 +1,7 @@
 """A SQLite file, set up to be durable and to be shared between processes."""
 
 import os
+import re
 import shutil
 import sqlite3
 import threading
@@ -14,7 +15,6 @@ from sqlalchemy import URL, Connection, QueuePool, create_engine, event
 
 from webhookd.config import owner
 from webhookd.errors import ConfigError, OutboxError
-from webhookd.outbox.database import disk
 from webhookd.outbox.database.failures import NEARLY_FULL, OutboxGoneError
 
 T = TypeVar("T")
@@ -144,7 +144,7 @@ class SQLite:
 
     def _changed(self) -> list[str]:
         """The paths that no longer lead to the files that are open."""
-        return [path for path, opened in list(self._opened.items()) if disk.identity(path) != opened]
+        return [path for path, opened in list(self._opened.items()) if _file_identity(path) != opened]
 
     def _before_connecting(self) -> None:
         self._check_in_place()
@@ -186,7 +186,7 @@ class SQLite:
         return "the disk is full; free some space" if shutil.disk_usage(folder).free < NEARLY_FULL else None
 
     def warnings(self, connection: Connection) -> list[str]:
-        kind = disk.network_mount(self._path)
+        kind = network_mount(self._path)
         if not kind or connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
             return []
         return [
@@ -220,7 +220,7 @@ class SQLite:
             raw.execute("PRAGMA busy_timeout = 1")  # Here only the start of a write waits, in `_begin`.
             paths += [self._wal, self._wal.removesuffix("wal") + "shm"]
         for path in paths:
-            self._opened.setdefault(path, disk.identity(path))
+            self._opened.setdefault(path, _file_identity(path))
 
 
 def _free_pages(connection: Connection) -> int:
@@ -264,3 +264,27 @@ def _begin(raw: Any, deadline: float) -> bool:
         if time.monotonic() > pause_at:
             return False
         time.sleep(0.0002)  # Some kinds of busy return without waiting.
+
+
+MOUNTS = Path("/proc/self/mounts")
+
+_NETWORK = re.compile(r"nfs\d*|cifs|smb\w*|9p|virtiofs|ceph|afs|fuse\.(sshfs|glusterfs|s3fs|rclone|gcsfuse)")
+
+
+def _file_identity(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
+
+
+def network_mount(path: str) -> str | None:
+    """The kind of network file system that holds a path, if one does. Only Linux tells."""
+    try:
+        lines = MOUNTS.read_text(errors="replace").splitlines()
+    except OSError:
+        return None
+    kinds = {Path(fields[1].replace("\\040", " ")): fields[2] for fields in map(str.split, lines)}
+    kind = next((kinds[folder] for folder in Path(path).resolve().parents if folder in kinds), "")
+    return kind if _NETWORK.fullmatch(kind) else None

@@ -8,8 +8,7 @@ from sqlalchemy import Connection, Select, delete, exists, func, select
 
 from webhookd.config.model import Retention
 from webhookd.outbox import capacity
-from webhookd.outbox.database.dialect import among
-from webhookd.outbox.database.locks import Lock, try_lock, wait_for_lock
+from webhookd.outbox.database.dialect import Lock, among, try_lock, wait_for_lock
 from webhookd.outbox.schema import State, attempts, deliveries, events, queue, unsent
 
 BATCH = 500

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 
 from webhookd import jsontext
+from webhookd.config.model import is_endpoint_id
 from webhookd.errors import UsageError
 from webhookd.instance import Instance
 from webhookd.operations import log, repairs, trial
-from webhookd.tenants.stored import is_tenants
 from webhookd.web.dashboard import filters
 from webhookd.web.dashboard.rendering import render, see
 from webhookd.web.inputs import Fields, Form, Served, convert, pause_length
@@ -65,7 +65,7 @@ def pause(request: Request, instance: Served, fields: Form) -> Response:
 @router.post("/endpoint/resume")
 def resume(request: Request, instance: Served, fields: Form) -> Response:
     repairs.resume(instance, name := fields.get("name", ""))
-    has_page = name in instance.config.endpoints or is_tenants(name)
+    has_page = name in instance.config.endpoints or is_endpoint_id(name)
     return see(request, "/endpoint", name=name) if has_page else see(request, "/")
 
 
@@ -77,7 +77,7 @@ async def test(request: Request, instance: Served, fields: Form) -> Response:
     except ValueError as error:
         raise UsageError(f"the test's data is not valid JSON: {error}") from None
     extra = convert(data, dict[str, Any])
-    if is_tenants(asked["name"]):
+    if is_endpoint_id(asked["name"]):
         event = trial.made_up_for_tenant(asked["event"], extra)
     else:
         event = trial.made_up(asked["event"], tool=asked["tool"] or None, extra=extra)

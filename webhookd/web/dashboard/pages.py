@@ -6,9 +6,9 @@ from fastapi import APIRouter, Request, Response
 
 from webhookd.agents.hermes.catalog import KNOWN_EVENTS, is_wildcard
 from webhookd.config import Endpoint
-from webhookd.endpoints.filters import subscribes
 from webhookd.errors import NotFoundError
 from webhookd.event import check_tenant
+from webhookd.filters import subscribes
 from webhookd.instance import Instance
 from webhookd.operations import figures, log, status
 from webhookd.operations.endpoints import find_endpoint

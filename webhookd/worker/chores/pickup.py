@@ -1,9 +1,13 @@
-"""Keeping the spool empty."""
+"""Keeping the spool empty, and hearing at once when it gets a file or is touched."""
 
 import asyncio
 import logging
+import os
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from webhookd import spool
 from webhookd.errors import ConfigError, OutboxError, OutboxFullError
@@ -74,3 +78,57 @@ class Pickup:
             more = await self._threads.call(self._reader.accept_some, caller=self)
             accepted()
         self._threads.recovered(self)
+
+
+_TOUCHED, _MOVED_IN = 0x4, 0x80  # inotify's IN_ATTRIB and IN_MOVED_TO
+_STAT_EVERY = 0.025
+
+
+@contextmanager
+def watching(folder: Path, changed: Callable[[], None]) -> Iterator[None]:
+    loop, descriptor = asyncio.get_running_loop(), _inotify(folder)
+    if descriptor is None:
+        poll = asyncio.create_task(_poll(folder, changed))
+        try:
+            yield
+        finally:
+            poll.cancel()
+        return
+
+    def read() -> None:
+        with suppress(BlockingIOError):
+            os.read(descriptor, 65536)
+        changed()
+
+    loop.add_reader(descriptor, read)
+    try:
+        yield
+    finally:
+        loop.remove_reader(descriptor)
+        os.close(descriptor)
+
+
+def _inotify(folder: Path) -> int | None:
+    """Watch libraries wake many times a second to gather changes, which an idle worker must not."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    descriptor: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+    if descriptor < 0:
+        return None
+    if libc.inotify_add_watch(descriptor, os.fsencode(folder), _TOUCHED | _MOVED_IN) < 0:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+async def _poll(folder: Path, changed: Callable[[], None]) -> None:
+    seen = None
+    while True:
+        with suppress(OSError):
+            if (stamp := os.stat(folder).st_mtime_ns) != seen:
+                seen = stamp
+                changed()
+        await asyncio.sleep(_STAT_EVERY)

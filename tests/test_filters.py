@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support.events import accepted, event, names, stored, tool_result
 from webhookd.agents.hermes.catalog import PLUGIN_EVENTS
 from webhookd.agents.hermes.subscriptions import from_config
-from webhookd.endpoints.filters import late_skip_reason, skip_reason, subscribes
+from webhookd.filters import late_skip_reason, skip_reason, subscribes
 from webhookd.spool import url_hash
 
 

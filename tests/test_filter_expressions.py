@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.events import accepted, event, stored
-from webhookd.endpoints.filters import late_skip_reason, skip_reason
+from webhookd.filters import late_skip_reason, skip_reason
 from webhookd.formats.failure import failed
 
 CALL = event(

@@ -1,1 +1,0 @@
-"""Which events an endpoint wants, and how a tenant's endpoint is stored."""
