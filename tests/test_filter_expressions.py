@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.support.events import accepted, event, stored
+from webhookd.agents.known import failed
 from webhookd.filters import late_skip_reason, skip_reason
-from webhookd.formats.failure import failed
 
 CALL = event(
     "post_tool_call",

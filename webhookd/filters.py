@@ -6,13 +6,20 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from webhookd import jsontext
+from webhookd.agents.known import failed
 from webhookd.config.model import Condition, Endpoint
 from webhookd.errors import EntryError, RenderError
-from webhookd.event import DERIVED_EVENTS, OWN_PREFIX, TOOL_CALLS, Event, Message
+from webhookd.event import (
+    DERIVED_EVENTS,
+    OWN_PREFIX,
+    PROMPT_RESOLVED,
+    TOOL_CALLS,
+    Event,
+    Message,
+)
 from webhookd.formats import paths
-from webhookd.formats.body import EVENT_KEYS, RESOLVED, Body, stored_body
+from webhookd.formats.body import EVENT_KEYS, Body, stored_body
 from webhookd.formats.escaping import as_text
-from webhookd.formats.failure import failed
 from webhookd.redaction import MASK
 from webhookd.spool import url_hash
 
@@ -54,7 +61,7 @@ def late_skip_reason(
     matcher = matcher and endpoint.matcher is not None and message.name in TOOL_CALLS
     if not (matcher or endpoint.when or endpoint.unless):
         return None
-    if message.name == RESOLVED and endpoint.clear_when_answered:
+    if message.name == PROMPT_RESOLVED and endpoint.clear_when_answered:
         return None  # the alert that it clears has passed the conditions
     try:
         body = stored_body(message)

@@ -68,9 +68,10 @@ def test_a_cost_that_is_not_wholly_known_is_null(calls):
 
 def test_the_package_is_not_loaded_for_a_model_in_the_setting():
     program = (
-        "import sys; from webhookd.agents import sessions, cost\n"
-        "call = {'response_model': 'auto', 'model': 'm'}\n"
-        "assert cost.cost(cost.Tokens(1, 1), call, 0, {'m': cost.Price(1, 1)})\n"
+        "import sys; from webhookd.agents import cost, known, sessions\n"
+        "extra = {'response_model': 'auto', 'model': 'm'}\n"
+        "call = known.step_in({'hook_event_name': 'post_api_request', 'extra': extra})\n"
+        "assert cost.of_call(cost.Tokens(1, 1), call, 0, {'m': cost.Price(1, 1)})\n"
         "assert 'genai_prices' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -5,6 +5,10 @@ import pytest
 from tests.agents.driver import NEWER, OLDER, Script, recorded
 from tests.support.events import accepted
 from tests.support.samples import SAMPLES
+from webhookd.agents.hermes.hooks import HERMES
+from webhookd.agents.hermes.plugin import turns
+from webhookd.agents.sessions import SessionRule
+from webhookd.event import to_event
 
 ENTRY = {"events": ["summary:*", "alert:*"], "order": "endpoint"}
 TERMINAL = {"terminal": 1}
@@ -81,3 +85,12 @@ def test_a_secret_in_an_open_turn_reaches_neither_the_outbox_nor_the_receiver(ri
     assert b"word word" in kept and b"ghp_a1" not in kept
     assert [b"ghp_a1" in request.body for request in receiver.requests] == [False, False]
     assert receiver.requests[1].json["extra"]["answer"] == "Use [redacted]"
+
+
+def test_the_plugin_captures_every_hook_that_summaries_read():
+    def is_read(name):
+        return SessionRule().key(to_event({"hook_event_name": name, "session_id": "s"}, via="plugin"))
+
+    # The plugin makes the prompt events of the two approval hooks, and a worker tells of an ended process.
+    otherwise = {"pre_approval_request", "post_approval_response", "rules:process_gone"}
+    assert set(filter(is_read, HERMES.hooks)) == {*turns.HOOKS, *turns.FOR_RULES, *otherwise}

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from tests.agents.driver import NEWER, derived_from
 from tests.support.events import event, json_values
+from webhookd.agents.sentences import SENTENCES
 from webhookd.formats.chat.digest import digest
-from webhookd.formats.chat.facts import Facts
 from webhookd.formats.chat.sentences import describe
-from webhookd.formats.chat.summaries import SENTENCES
+from webhookd.formats.facts import Facts
 
 TURN = {
     "outcome": "completed",

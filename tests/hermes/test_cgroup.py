@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.hermes.test_checks import ENTRY, found
-from webhookd.agents.hermes import cgroup
+from webhookd.agents.hermes import autostart
 
 USER = "0::/user.slice/user-1000.slice/user@1000.service/app.slice"
 
@@ -19,12 +19,12 @@ def leave(home, monkeypatch):
     monkeypatch.setattr(os, "execvp", lambda _, command: replaced_by.extend(command))
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(home.work_dir))
     monkeypatch.setenv("PATH", str(home.path / "bin"))
-    monkeypatch.setattr(cgroup, "_PROBE_TIMEOUT", 60)
+    monkeypatch.setattr(autostart, "_PROBE_TIMEOUT", 60)
 
     def leave(group, systemd_run):
         home.write("bin/systemd-run", f"#!/bin/sh\n{systemd_run}\n").chmod(0o755)
-        monkeypatch.setattr(cgroup, "OWN_GROUPS", home.write("cgroup", f"{group}\n"))
-        cgroup.leave_service(home.state_dir)
+        monkeypatch.setattr(autostart, "OWN_GROUPS", home.write("cgroup", f"{group}\n"))
+        autostart.leave_service(home.state_dir)
         return replaced_by
 
     return leave

@@ -87,6 +87,15 @@ def test_without_consent_nothing_changes_and_the_diff_holds_no_secret(home, opti
         assert secret not in done.stdout + done.stderr
 
 
+def test_install_removes_the_modules_that_only_an_earlier_plugin_had(home):
+    earlier = home.write("plugins/webhookd/hermes/plugin/capture.py", "")
+    neighbour = home.write("plugins/other/__init__.py", "")
+
+    home.run("hermes", "install", "--yes")
+
+    assert (earlier.exists(), neighbour.exists()) == (False, True)
+
+
 def test_uninstall_restores_the_file_and_removes_the_plugin(home):
     home.write("config.yaml", sample_config("three-uses"))
 

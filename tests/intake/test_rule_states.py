@@ -12,7 +12,6 @@ from tests.support.rig import Rig
 from webhookd import Outbox, jsontext
 from webhookd.agents.sessions import SessionRule
 from webhookd.event import to_event
-from webhookd.intake import states
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter, show, skipped
 from webhookd.outbox import capacity, memos
@@ -115,7 +114,7 @@ def test_a_state_is_redacted_and_encrypted(rig):
 
 
 def test_past_the_limit_the_oldest_turn_is_ended(each_rig, monkeypatch):
-    monkeypatch.setattr(states, "MAX_STATES", 3)
+    monkeypatch.setattr("webhookd.intake.rules.MAX_STATES", 3)
     each_rig.configure(SUMMARIES)
     for session in "abcde":
         accept(each_rig, turn(session)[:1], session)

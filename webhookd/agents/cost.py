@@ -8,8 +8,7 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from webhookd.agents.totals import Tokens
-from webhookd.agents.values import name, number
+from webhookd.agents.steps import Step, Tokens, name, number
 from webhookd.config.model import Price
 
 _MILLION = 1_000_000
@@ -23,10 +22,10 @@ def load() -> None:
     _seller("gpt-4o", "openai", "")
 
 
-def cost(tokens: Tokens, call: Mapping[str, Any], at: float, own: Mapping[str, Price]) -> float | None:
-    """In US dollars. `call` is the `extra` of the call's event."""
+def of_call(tokens: Tokens, call: Step, at: float, own: Mapping[str, Price]) -> float | None:
+    """In US dollars."""
     answered_as, asked_for, provider, base_url = (
-        name(call.get(key))[:_LONGEST_NAME] for key in ("response_model", "model", "provider", "base_url")
+        name(value)[:_LONGEST_NAME] for value in (call.answered_as, call.model, call.provider, call.base_url)
     )
     models = [model for model in (answered_as, asked_for) if model]
     for model in models:
@@ -35,8 +34,7 @@ def cost(tokens: Tokens, call: Mapping[str, Any], at: float, own: Mapping[str, P
     # OpenRouter may answer under the paid model's name.
     if any(model.endswith(":free") for model in models):
         return 0.0
-    usage = call.get("usage") or {}
-    for_an_hour = min(int(number(usage.get("cache_write_1h_tokens"))), tokens.cache_write)
+    for_an_hour = min(int(number(call.cache_write_1h_tokens)), tokens.cache_write)
     for model in models:
         seller = _seller(model, provider, base_url)
         # The package also answers zero for a model that it lists without a price.

@@ -2,27 +2,22 @@
 
 from typing import Any
 
+from webhookd.agents.known import step_of
 from webhookd.agents.rule import CHILD_WOKEN, Context, Result
+from webhookd.agents.steps import is_true
 from webhookd.event import Event
 
 _REMEMBERED = 7 * 86400.0
-# A route with `cron_job` starts a run that only these words in its prompt tell from a scheduled one.
-_WOKEN_JOB = "## Run Context\nThis run was triggered by webhook event "
 
 
 def says_woken(event: Event) -> bool:
     """Whether the event itself shows that a webhook started its session. Most of a session's do not."""
-    platform, prompt = event.extra.get("platform"), event.extra.get("user_message")
-    is_woken_job = platform == "cron" and isinstance(prompt, str) and _WOKEN_JOB in prompt
-    return event.woken or platform == "webhook" or is_woken_job
+    return event.woken or is_true(step_of(event).woken)
 
 
 def essentials(event: Event) -> dict[str, Any]:
-    """The part of a body that this rule needs, once `woken` is set."""
-    return {
-        "session_id": event.session_id,
-        "extra": {"child_session_id": event.extra.get("child_session_id")},
-    }
+    """The part of a body that this rule needs, once `woken` is set. Few events name a subagent."""
+    return event.body if step_of(event).child_id else {"session_id": event.session_id, "extra": {}}
 
 
 class LoopGuard:
@@ -38,7 +33,7 @@ class LoopGuard:
         if state is None and not says_woken(event):
             return Result(None)
         children = []
-        if (child := event.extra.get("child_session_id")) and isinstance(child, str):
+        if (child := step_of(event).child_id) and isinstance(child, str):
             children.append(Event(CHILD_WOKEN, {"session_id": child, "extra": {}}, woken=True))
         until = (state or context.now + _REMEMBERED) if event.session_id else None
         return Result(until, until, children)

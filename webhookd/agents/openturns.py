@@ -1,10 +1,10 @@
 """Noticing the turns whose process ended before they did, however it ended.
 
-A Hermes process holds a file lock for as long as it lives, and keeps a note beside it of each turn that
+An agent's process holds a file lock for as long as it lives, and keeps a note beside it of each turn that
 is open. A worker that finds the lock free puts a `PROCESS_GONE` event in the spool for each note. No pid
 is consulted, so a reused one misleads nobody, and the event reaches the rules wherever they run.
 
-This file also runs inside Hermes, as a copy, so it imports only light parts of the standard library.
+This file also runs inside the agent, as a copy, so it imports only light parts of the standard library.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..presence import StrPath
 
-# What the plugin tells the rules about a turn, beside Hermes's hooks. No endpoint gets these.
+# What a plugin tells the rules about a turn, beside the agent's hooks. No endpoint gets these.
 PROCESS_GONE = "rules:process_gone"
-MODEL_CALL = "rules:model_call"  # The model has answered, whether or not Hermes can use the answer.
-SIDE_CALL = "rules:side_call"  # It stands for `post_auxiliary_call`, where Hermes lacks that.
+MODEL_CALL = "rules:model_call"  # The model has answered, whether or not the agent can use the answer.
+SIDE_CALL = "rules:side_call"  # A model call that is no answer in a turn, where the agent has no hook.
 
 _FOLDER = "turns"
 
@@ -55,7 +55,7 @@ class OpenTurns:
             note.write(json.dumps(event, default=str).encode())
 
     def end(self, session_id: str, turn_id: object) -> None:
-        """The turn's id decides if there is one, because Hermes may rename a session in mid-turn."""
+        """The turn's id decides if there is one, because an agent may rename a session in mid-turn."""
         for session, (turn, path) in list(self._notes.items()):
             if turn == turn_id if turn_id else session == session_id:
                 del self._notes[session]

@@ -1,6 +1,7 @@
 """Unanswered prompts: reminders, and what becomes of the alerts when the prompt ends.
 
 The first alert is the request's own delivery, which waits in the queue for `unanswered_after`.
+An entry subscribes to the wire format's two prompt events by name, so any agent emits them under those names.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,11 +13,7 @@ import msgspec
 from webhookd import jsontext
 from webhookd.agents.rule import Context, Result
 from webhookd.config.model import Endpoint
-from webhookd.event import Event, delivery_id
-
-REQUEST = "on_human_input_request"
-RESOLVED = "on_human_input_resolved"
-EVENTS = (REQUEST, RESOLVED)
+from webhookd.event import PROMPT_EVENTS, PROMPT_REQUEST, PROMPT_RESOLVED, Event, delivery_id
 
 # A person acted, or the need passed. Any other outcome means that nobody came.
 _ANSWERED = frozenset(
@@ -74,7 +71,7 @@ class Prompt(msgspec.Struct):
 
 
 def key(event: Event) -> str | None:
-    if event.name not in (REQUEST, RESOLVED) or event.extra.get("request_id") in (None, ""):
+    if event.name not in PROMPT_EVENTS or event.extra.get("request_id") in (None, ""):
         return None
     return f"{event.source or ''}:{event.extra['request_id']}"
 
@@ -93,7 +90,7 @@ class PromptRule:
 
     def on_event(self, state: Prompt | None, event: Event, context: Context) -> Result[Prompt, Action]:
         prompt = state or Prompt(context.now + _REMEMBERED)
-        if event.name == RESOLVED:
+        if event.name == PROMPT_RESOLVED:
             prompt.outcome = outcome(event)
         elif not prompt.alerts:
             self._open(prompt, event, context.now)
@@ -110,7 +107,9 @@ class PromptRule:
             # If no worker ran for a while, several are due, and only the latest is worth sending.
             number = sum(state.asked_at + delay <= context.now for delay in endpoint.reminders)
             if number > alerts.reminded:
-                reminders.append(_follow_up(state, endpoint, REQUEST, {"reminder": number}, context.now))
+                reminders.append(
+                    _follow_up(state, endpoint, PROMPT_REQUEST, {"reminder": number}, context.now)
+                )
                 alerts.ids.append(reminders[-1].delivery_id)
                 alerts.reminded = number
         return Result(state, self._deadline(state), reminders)
@@ -132,9 +131,11 @@ class PromptRule:
             if needs_last_message and now >= prompt.asked_at + (endpoint.unanswered_after or 0):
                 numbered = {"reminder": alerts.reminded + 1} if endpoint.reminders else {}
                 changes = {**numbered, "outcome": ended}
-                last_messages.append(_follow_up(prompt, endpoint, REQUEST, changes, now))
+                last_messages.append(_follow_up(prompt, endpoint, PROMPT_REQUEST, changes, now))
             elif endpoint.clear_when_answered:
-                clearings.append(_follow_up(prompt, endpoint, RESOLVED, extra, now, only_after=alerts.ids))
+                clearings.append(
+                    _follow_up(prompt, endpoint, PROMPT_RESOLVED, extra, now, only_after=alerts.ids)
+                )
         if answered:
             return [Cancel(f"the prompt was answered ({ended})"), *clearings]
         reason = f"the prompt ended ({ended}), and a last message says so"

@@ -6,9 +6,11 @@ it in the transaction that accepts the event.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from hashlib import blake2b
+from typing import Any, Generic, Protocol, TypeVar
 
 from webhookd.agents.openturns import MODEL_CALL, PROCESS_GONE, SIDE_CALL
+from webhookd.agents.steps import name
 from webhookd.config.model import Settings
 from webhookd.event import Event
 
@@ -21,6 +23,11 @@ INTERNAL_EVENTS = frozenset({TO_SUBAGENT, TO_ROOT, CHILD_WOKEN, PROCESS_GONE, MO
 FLUSH_AHEAD = 10.0
 # A rule keeps at most this many states. The one that has gone longest without an event is ended first.
 MAX_STATES = 10_000
+
+LONGEST_TEXT = 16 * 1024  # bytes
+_LONGEST_LABEL = 200  # bytes
+_DIGEST_SIZE = 8
+_ELLIPSIS = "…"
 
 State = TypeVar("State")
 Output = TypeVar("Output")
@@ -54,3 +61,42 @@ class Rule(Protocol[State, Output]):
 
     def on_time(self, state: State, context: Context) -> Result[State, Output]:
         """Act on what is due. It may be called early. With an infinite `now`, it ends the state."""
+
+
+# An event's values as a state may keep them. Any value may be missing, or of the wrong kind.
+
+
+def text(value: Any, context: Context, longest: int = LONGEST_TEXT) -> str | None:
+    """Redacted first and cut afterwards, because half of a secret would not be recognised."""
+    if isinstance(value, list):  # A message with pictures is a list of parts.
+        parts = (part.get("text") for part in value if isinstance(part, dict))
+        value = "\n".join(part for part in parts if isinstance(part, str))
+    if not value or not isinstance(value, str):
+        return None
+    redacted = context.redact(value)
+    encoded = redacted.encode()
+    if len(encoded) <= longest:
+        return redacted
+    return encoded[: longest - len(_ELLIPSIS.encode())].decode(errors="ignore") + _ELLIPSIS
+
+
+def label(value: Any, context: Context) -> str | None:
+    """A name or an id."""
+    return text(name(value), context, _LONGEST_LABEL)
+
+
+def digest(*parts: Any) -> bytes:
+    """Stands for these values in a state, in a fixed size and without their text."""
+    return blake2b(ascii(parts).encode(), digest_size=_DIGEST_SIZE).digest()
+
+
+def remember(digests: bytearray, new: bytes, most: int) -> bool:
+    """Add a digest to the latest `most`, and say whether it was new.
+
+    They are kept as one run of bytes, which is quicker to decode than a list.
+    """
+    if new in digests:
+        return False
+    digests += new
+    del digests[: -most * _DIGEST_SIZE]
+    return True

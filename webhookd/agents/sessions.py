@@ -1,28 +1,61 @@
-"""The rule behind `summary:*` and `alert:*`. It follows a session, and finds the turn of each event."""
+"""The rule behind `summary:*` and `alert:*`.
+
+It follows a session, finds the turn of each step, and decides when a turn or the session is over or stalled.
+"""
 
 import math
-import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import msgspec
 
-from webhookd.agents import endings, summaries, turns, values
-from webhookd.agents.openturns import PROCESS_GONE
-from webhookd.agents.rule import TO_ROOT, TO_SUBAGENT, Context, Result
+from webhookd.agents import summaries, turns
+from webhookd.agents.known import step_of
+from webhookd.agents.rule import (
+    FLUSH_AHEAD,
+    TO_ROOT,
+    TO_SUBAGENT,
+    Context,
+    Result,
+    digest,
+    label,
+    remember,
+    text,
+)
 from webhookd.agents.state import Outcome, Parent, Period, Session, Turn
-from webhookd.agents.values import digest, is_true, label, name, text
+from webhookd.agents.steps import Kind, Step, is_true, name
 from webhookd.event import DERIVED_EVENTS, Event
 
 MAX_OPEN_TURNS = 8  # in one session
+_REMEMBERED_TURNS = 256  # A late or repeated event is recognised as that of one of these.
 _LONGEST_PATH = 4096
 
-# Hermes makes a turn's id of its session's, its task's and eight hex digits.
-_TURN_ID = re.compile(r"([^:]+):[^:]+:[0-9a-f]{8}")
-_CLOSING = ("on_session_finalize", "on_session_reset")
-_OF_SUBAGENTS = ("subagent_start", "subagent_stop")
-# These say too little to show that a turn is running.
-_OPEN_NO_TURN = ("on_human_input_request", "on_human_input_resolved", "subagent_stop")
+_DAY = 86400.0
+_QUIET = FLUSH_AHEAD  # A turn that seems over is taken to be so after this long.
+# After an answer that was cut off, an agent may compress the conversation, with no hook, before it goes on.
+_QUIET_AFTER_SETBACK = 300.0
+_GRACE = 2.0  # A turn that is over waits this long for events that were overtaken on the way.
+
+_CLOSING: tuple[Kind, ...] = ("session_closed", "session_replaced")
+_OF_PROMPTS: tuple[Kind, ...] = ("prompt", "prompt_ended")
 _SUBAGENT_OUTCOMES: dict[str, Outcome] = {"completed": "completed", "interrupted": "interrupted"}
+
+
+@dataclass(slots=True)
+class _Arrival:
+    """An event as it reaches its session."""
+
+    event: Event
+    step: Step
+    context: Context
+    outputs: list[Event]
+
+    @property
+    def at(self) -> float:
+        return self.event.occurred_at or self.context.now
+
+    def identity(self) -> bytes | None:
+        return turns.identity(self.event, self.step)
 
 
 class SessionRule:
@@ -31,167 +64,247 @@ class SessionRule:
     makes = DERIVED_EVENTS
 
     def key(self, event: Event) -> str | None:
-        if event.name not in _HANDLERS or not (session_id := _session_id(event)):
-            return None
-        if event.name in (TO_SUBAGENT, TO_ROOT) and event.via != "webhookd":
-            return None
-        return f"{event.source}\n{session_id}"
+        step = step_of(event)
+        return _key(event, step) if _handler(event, step) else None
 
     def on_event(self, state: Session | None, event: Event, context: Context) -> Result[Session, Event]:
+        step = step_of(event)
         session = state or Session(
-            digest(self.key(event)), label(_session_id(event), context) or "", event.source, context.now
+            digest(_key(event, step)), label(step.session_id, context) or "", event.source, context.now
         )
         session.heard_at = context.now
         # A session may be resumed in another folder or on another platform, so each turn says them anew.
-        begins = event.name == "pre_llm_call"
+        begins = step.kind == "turn_began"
         if begins or not session.cwd:
             session.cwd = text(event.body["cwd"], context, _LONGEST_PATH) or session.cwd
-        if begins or not (session.platform or event.name in _CLOSING):
-            session.platform = label(event.extra.get("platform"), context) or session.platform
+        if begins or not (session.platform or step.kind in _CLOSING):
+            session.platform = label(step.platform, context) or session.platform
         session.profile = session.profile or label(event.body["profile"], context)
         session.woken |= event.woken
         session.hops = max(session.hops, event.hops)
         outputs: list[Event] = []
-        _HANDLERS[event.name](session, event, context, outputs)
-        return endings.settle(session, context, outputs)
+        if handle := _handler(event, step):
+            handle(session, _Arrival(event, step, context, outputs))
+        return _settle(session, context, outputs)
 
     def on_time(self, state: Session, context: Context) -> Result[Session, Event]:
-        return endings.settle(state, context, [])
+        return _settle(state, context, [])
 
 
-def _session_id(event: Event) -> str:
-    if event.name in _CLOSING:  # A reset has the new session's id.
-        return name(event.extra.get("old_session_id")) or event.session_id
-    # A turn stays with the session that began it, though compressing the transcript may change the id.
-    began_in = _TURN_ID.fullmatch(_turn_id(event))
-    return began_in[1] if began_in and began_in[1] != "session" else event.session_id
+def _key(event: Event, step: Step) -> str | None:
+    session_id = name(step.session_id)
+    return f"{event.source}\n{session_id}" if session_id else None
 
 
-def _turn_id(event: Event) -> str:
-    return name(event.extra.get("parent_turn_id" if event.name in _OF_SUBAGENTS else "turn_id"))
+def _handler(event: Event, step: Step) -> Callable[[Session, _Arrival], None] | None:
+    if event.name in _BETWEEN_SESSIONS:
+        return _BETWEEN_SESSIONS[event.name] if event.via == "webhookd" else None
+    # An echo would be counted twice. That of a prompt is not, since prompts that overlap make one wait.
+    return None if step.is_echo and step.kind not in _OF_PROMPTS else _HANDLERS.get(step.kind)
 
 
-def _in_turn(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
-    at = event.occurred_at or context.now
-    turn = _find_turn(session, event) or _open_turn(session, event, at, context, outputs)
-    if turn is None or not turns.record(turn, event, at, context):
+def _in_turn(session: Session, new: _Arrival) -> None:
+    step, context = new.step, new.context
+    turn = _find_turn(session, new) or _open_turn(session, new)
+    if turn is None or not turns.record(turn, step, new.identity(), new.at, context):
         return
-    if (
-        event.name == "post_tool_call"
-        and turn.same_calls >= context.settings.looping_after
-        and not turn.looped
-    ):
+    if step.kind == "tool_called" and turn.same_calls >= context.settings.looping_after and not turn.looped:
         turn.looped = True
-        outputs.append(summaries.loop_alert(session, turn, event, context))
+        new.outputs.append(summaries.loop_alert(session, turn, step, context))
 
 
-def _find_turn(session: Session, event: Event) -> Turn | None:
-    if turn_id := _turn_id(event):
+def _find_turn(session: Session, new: _Arrival) -> Turn | None:
+    if turn_id := name(new.step.turn_id):
         key = digest(turn_id)
         return next((turn for turn in session.turns if turn.key == key), None)
-    if event.name == "pre_llm_call":
+    if new.step.kind == "turn_began":
         return None
-    begun = [turn for turn in session.turns if turn.started_at <= (event.occurred_at or math.inf)]
+    begun = [turn for turn in session.turns if turn.started_at <= (new.event.occurred_at or math.inf)]
     return max(reversed(begun), key=lambda turn: turn.last_at, default=None)
 
 
-def _open_turn(
-    session: Session, event: Event, at: float, context: Context, outputs: list[Event]
-) -> Turn | None:
-    turn_id = _turn_id(event)
-    if event.name in _OPEN_NO_TURN:
+def _open_turn(session: Session, new: _Arrival) -> Turn | None:
+    step, at, context, outputs = new.step, new.at, new.context, new.outputs
+    turn_id = name(step.turn_id)
+    # These say too little to show that a turn is running. A prompt's echo does name its turn.
+    if step.kind == "subagent_stopped" or (step.kind in _OF_PROMPTS and not step.is_echo):
         return None
-    # With no id, it may be late for an earlier turn, or be the end that Hermes's TUI fires as it closes.
-    is_stray = session.turns or is_true(event.extra.get("interrupted"))
-    if is_stray and not turn_id and event.name != "pre_llm_call":
+    # With no id, it may be late for an earlier turn, or be the end that an agent fires as its window closes.
+    is_stray = session.turns or is_true(step.interrupted)
+    if is_stray and not turn_id and step.kind != "turn_began":
         return None
-    turn_id = turn_id or (turns.identity(event) or digest(at, bytes(session.seen), len(session.turns))).hex()
+    turn_id = turn_id or (new.identity() or digest(at, bytes(session.seen), len(session.turns))).hex()
     key = digest(turn_id)
     if key in session.seen or any(turn.key == key for turn in session.turns):
         return None
 
-    begins = event.name in ("pre_llm_call", *turns.SIDE_CALLS)
+    begins = step.kind in ("turn_began", "side_call")
     for earlier in [turn for turn in session.turns if turn.last_at <= at]:
         earlier.overtaken = True
         if begins and (earlier.outcome or (earlier.cut_off and earlier.setback)):
-            endings.close_turn(session, earlier, outputs, "")
+            _close_turn(session, earlier, outputs, "")
     if len(session.turns) >= MAX_OPEN_TURNS:
-        endings.close_turn(session, session.turns[0], outputs, "its session has too many open turns")
+        _close_turn(session, session.turns[0], outputs, "its session has too many open turns")
     # Events that waited in the spool arrive together, so the gap before this one shows only in their times.
     if session.period and at - session.period.last_at >= context.settings.session_idle_after:
-        endings.close_period(session, outputs)
+        _close_period(session, outputs)
     if begins:
         session.closing = False
     session.turns.append(Turn(key, label(turn_id, context) or "", at, at, context.now))
     return session.turns[-1]
 
 
-def _side_call(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
-    """The call for a session's title races with the end of its turn, so it counts only for the session."""
-    task, turn_id = event.extra.get("aux_task"), _turn_id(event)
-    # Hermes compresses a long conversation before it fires the turn's first hook.
-    begins_turn = task == "compression" and turn_id and digest(turn_id) not in session.seen
-    if begins_turn or (task != "title_generation" and _find_turn(session, event)):
-        _in_turn(session, event, context, outputs)
+def _side_call(session: Session, new: _Arrival) -> None:
+    """One that belongs to no open turn counts only for the session."""
+    step, turn_id = new.step, name(new.step.turn_id)
+    begins_turn = step.opens_turn and turn_id and digest(turn_id) not in session.seen
+    if begins_turn or (not step.outside_turn and _find_turn(session, new)):
+        _in_turn(session, new)
         return
-    key = turns.identity(event)
+    key = new.identity()
     is_open = session.turns or session.period
-    if is_open and (key is None or values.remember(session.seen, key, endings.REMEMBERED_TURNS)):
-        at = event.occurred_at or context.now
-        share = Period(key or digest(at), at, at)
-        turns.count_model_call(share.totals, event, at, context)
+    if is_open and (key is None or remember(session.seen, key, _REMEMBERED_TURNS)):
+        share = Period(key or digest(new.at), new.at, new.at)
+        turns.count_model_call(share.totals, step, new.at, new.context)
         if not session.is_subagent:
-            endings.add_to_period(session, share)
+            _add_to_period(session, share)
 
 
-def _of_subagent(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
-    if name(event.extra.get("child_session_id")) not in ("", session.id):
-        _in_turn(session, event, context, outputs)
-        outputs.append(summaries.to_subagent(session, event, context))
+def _of_subagent(session: Session, new: _Arrival) -> None:
+    if name(new.step.child_id) not in ("", session.id):
+        _in_turn(session, new)
+        new.outputs.append(summaries.to_subagent(session, new.step, new.event.occurred_at, new.context))
 
 
-def _from_parent(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
-    session.parent = session.parent or msgspec.convert(event.extra["parent"], Parent)
+def _from_parent(session: Session, new: _Arrival) -> None:
+    told = new.event.extra
+    session.parent = session.parent or msgspec.convert(told["parent"], Parent)
     # After a provider's error or a timeout, the parent's event is the only sign of the end.
-    if status := label(event.extra.get("child_status"), context):
+    if status := label(told["status"], new.context):
         for turn in session.turns:
             turn.outcome = turn.outcome or _SUBAGENT_OUTCOMES.get(status, "failed")
             turn.ended = True
             if turn.outcome == "completed":
-                turn.answer = turn.answer or text(event.extra.get("child_summary"), context)
+                turn.answer = turn.answer or text(told["answer"], new.context)
             turn.error = turn.error or f"the subagent ended with the status {status}"
 
 
-def _from_subagent(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
+def _from_subagent(session: Session, new: _Arrival) -> None:
     if not session.is_subagent:
-        endings.add_to_period(session, msgspec.convert(event.extra, Period))
+        _add_to_period(session, msgspec.convert(new.event.extra, Period))
 
 
-def _closed(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
-    key = turns.identity(event)
-    if key and not values.remember(session.seen, key, endings.REMEMBERED_TURNS):
+def _closed(session: Session, new: _Arrival) -> None:
+    key = new.identity()
+    if key and not remember(session.seen, key, _REMEMBERED_TURNS):
         return
     session.closing = True
     for turn in list(session.turns):
         if turn.outcome:
-            endings.close_turn(session, turn, outputs, "")
+            _close_turn(session, turn, new.outputs, "")
         else:  # It may yet report its own end.
-            turn.outcome, turn.heard_at = "failed" if turn.setback else "interrupted", context.now
+            turn.outcome, turn.heard_at = "failed" if turn.setback else "interrupted", new.context.now
 
 
-def _process_gone(session: Session, event: Event, context: Context, outputs: list[Event]) -> None:
+def _process_gone(session: Session, new: _Arrival) -> None:
     """The event names the session's latest turn in that process. Later turns are another process's."""
-    if last := _find_turn(session, event):
+    if last := _find_turn(session, new):
         for turn in session.turns[: session.turns.index(last) + 1]:
-            endings.close_turn(session, turn, outputs, "its process ended")
+            _close_turn(session, turn, new.outputs, "its process ended")
 
 
-_HANDLERS: dict[str, Callable[[Session, Event, Context, list[Event]], None]] = {
+_HANDLERS: dict[Kind, Callable[[Session, _Arrival], None]] = {
     **dict.fromkeys(turns.READERS, _in_turn),
-    **dict.fromkeys(_OF_SUBAGENTS, _of_subagent),
     **dict.fromkeys(_CLOSING, _closed),
-    **dict.fromkeys(turns.SIDE_CALLS, _side_call),
-    TO_SUBAGENT: _from_parent,
-    TO_ROOT: _from_subagent,
-    PROCESS_GONE: _process_gone,
+    "side_call": _side_call,
+    "subagent_started": _of_subagent,
+    "subagent_stopped": _of_subagent,
+    "process_gone": _process_gone,
 }
+_BETWEEN_SESSIONS = {TO_SUBAGENT: _from_parent, TO_ROOT: _from_subagent}
+
+
+# When a turn or a session is over or stalled, and what is sent then.
+
+
+def _settle(session: Session, context: Context, outputs: list[Event]) -> Result[Session, Event]:
+    """Add to `outputs` all that is due, and work out when to look again."""
+    now = context.now
+    deadlines = []
+    for turn in list(session.turns):
+        if now >= (ends_at := _ends_at(session, turn)) or (context.flushing and turn.outcome):
+            _close_turn(session, turn, outputs, "no event came for a day")
+            continue
+        deadlines.append(ends_at)
+        if not _can_stall(turn):
+            continue
+        if now < (stalls_at := turn.heard_at + context.settings.stalled_after):
+            deadlines.append(stalls_at)
+        else:
+            turn.stalled = True
+            turn.stalls += 1
+            outputs.append(summaries.stall_alert(session, turn, now))
+
+    if session.period and not _is_busy(session):
+        if session.closing or now >= (idle_at := session.heard_at + context.settings.session_idle_after):
+            _close_period(session, outputs)
+        else:
+            deadlines.append(idle_at)
+    if not session.turns and not session.period:
+        if now >= session.heard_at + _DAY:
+            return Result(None, None, outputs)
+        deadlines.append(session.heard_at + _DAY)
+    return Result(session, min(deadlines), outputs)
+
+
+def _is_busy(session: Session) -> bool:
+    """An overtaken turn may never end, so only the summary of a closed session waits for it."""
+    return any(session.closing or not turn.overtaken for turn in session.turns)
+
+
+def _close_turn(session: Session, turn: Turn, outputs: list[Event], why_abandoned: str) -> None:
+    if turn.setback and turn.outcome in (None, "failed") and not turn.ended:
+        turn.outcome, turn.error = "failed", turn.setback
+    elif turn.outcome is None:
+        turn.outcome, turn.error = "abandoned", why_abandoned
+    turns.finish(turn)
+    session.turns.remove(turn)
+    remember(session.seen, turn.key, _REMEMBERED_TURNS)
+    outputs.append(summaries.turn_summary(session, turn))
+    if session.parent:
+        outputs.append(summaries.to_root(session, session.parent, turn))
+    elif not session.is_subagent:
+        share = Period(turn.key, turn.started_at, turn.last_at, 1, turn.totals)
+        share.model, share.outcome, share.answer = turn.model, turn.outcome, turn.answer
+        _add_to_period(session, share)
+
+
+def _add_to_period(session: Session, share: Period) -> None:
+    period = session.period = session.period or Period(share.key, share.started_at, share.last_at)
+    period.started_at = min(period.started_at, share.started_at)
+    period.last_at = max(period.last_at, share.last_at)
+    period.turns += share.turns
+    period.totals.add(share.totals)
+    period.model = share.model or period.model
+    period.outcome = share.outcome or period.outcome
+    period.answer = share.answer or period.answer
+
+
+def _close_period(session: Session, outputs: list[Event]) -> None:
+    if session.period:
+        outputs.append(summaries.session_summary(session, session.period))
+    session.period = None
+
+
+def _ends_at(session: Session, turn: Turn) -> float:
+    if not turn.ended:
+        seems_given_up = turn.setback and (turn.cut_off or turn.overtaken)
+        return turn.heard_at + (_QUIET if turn.outcome else _QUIET_AFTER_SETBACK if seems_given_up else _DAY)
+    lacks_answer = turn.outcome == "completed" and turn.answer is None
+    lacks_parent = session.is_subagent and session.parent is None
+    return turn.heard_at + _GRACE if not turn.began or lacks_answer or lacks_parent else 0.0
+
+
+def _can_stall(turn: Turn) -> bool:
+    """A turn that waits for a subagent is not stalled, and the subagent has alerts of its own."""
+    return not (turn.stalled or turn.outcome or turn.overtaken or turn.prompts or turn.subagents)

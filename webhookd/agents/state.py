@@ -1,19 +1,72 @@
 """What is kept of a session between its events. Text from their bodies is redacted."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
-from webhookd.agents.totals import Tokens, Totals
+from webhookd.agents.steps import Tokens
 
 MAX_STEPS = 1000
+MAX_TOOL_NAMES = 200
+_OTHER_TOOLS = "(other)"
 
 Outcome = Literal["completed", "interrupted", "failed", "abandoned"]
-StepKind = Literal["model", "tool", "wait"]
+TimedKind = Literal["model", "tool", "wait"]
 
 
-class Step(msgspec.Struct, array_like=True, omit_defaults=True):
-    kind: StepKind
+class Totals(msgspec.Struct):
+    """The counts that a turn collects and a session adds up."""
+
+    tokens: Tokens = Tokens()
+    cost: float | None = None
+    unpriced: bool = False  # Some call had no known price, so the sum would be too low.
+    incomplete: bool = False  # Some call's tokens are missing.
+    model_calls: int = 0
+    tools: dict[str, int] = {}
+    tool_failures: int = 0
+    subagents: int = 0
+    waited: float = 0.0
+
+    def count_tool(self, name: str, calls: int = 1) -> None:
+        if name not in self.tools and len(self.tools) >= MAX_TOOL_NAMES:
+            name = _OTHER_TOOLS
+        self.tools[name] = self.tools.get(name, 0) + calls
+
+    def count_tokens(self, tokens: Tokens, cost: float | None) -> None:
+        self.tokens += tokens
+        if cost is not None:
+            self.cost = (self.cost or 0.0) + cost
+        elif tokens.input or tokens.output:
+            self.unpriced = True
+
+    def add(self, other: "Totals") -> None:
+        self.count_tokens(other.tokens, other.cost)
+        self.unpriced |= other.unpriced
+        self.incomplete |= other.incomplete
+        self.model_calls += other.model_calls
+        for name, calls in other.tools.items():
+            self.count_tool(name, calls)
+        self.tool_failures += other.tool_failures
+        self.subagents += other.subagents
+        self.waited += other.waited
+
+    def shown(self) -> dict[str, Any]:
+        return {
+            "waited_s": round(self.waited, 3),
+            "tokens": self.tokens.shown(),
+            "cost_usd": None if self.unpriced or self.cost is None else round(self.cost, 10),
+            "usage_complete": not self.incomplete,
+            "model_calls": self.model_calls,
+            "tools": self.tools,
+            "tool_failures": self.tool_failures,
+            "subagents": self.subagents,
+        }
+
+
+class TimedStep(msgspec.Struct, array_like=True, omit_defaults=True):
+    """One of a summary's `steps`."""
+
+    kind: TimedKind
     name: str
     started_at: float
     duration_ms: int
@@ -42,19 +95,19 @@ class Turn(msgspec.Struct):
     seen: bytearray = bytearray()
 
     began: bool = False  # Its first event has come.
-    ended: bool = False  # Hermes has said that it is over.
+    ended: bool = False  # The agent has said that it is over.
     outcome: Outcome | None = None  # Until it has `ended`, this is how it ends if nothing more comes.
     overtaken: bool = False  # A later turn of the session began, and this one has been silent since.
 
-    # Hermes can give up on a turn with no hook. If the turn is never heard of again, this is why it failed.
+    # An agent can give up on a turn with no hook. If it is never heard of again, this is why it failed.
     setback: str | None = None
-    cut_off: int = 0  # answers in a row that Hermes did not take
+    cut_off: int = 0  # answers in a row that the agent did not take
     fruitless: int = 0  # answers in a row that asked for tools, with no tool run
-    # The plugin's report of the latest model call, until Hermes's own report of that call has come.
-    unconfirmed: Step | None = None
+    # The latest `model_heard`, until the agent has said what became of that call.
+    unconfirmed: TimedStep | None = None
     unconfirmed_id: bytes = b""
     other_calls: int = 0  # The model calls that were no answer in the turn: errors and side calls.
-    numbered: int = 0  # the highest number that Hermes has given an answer
+    numbered: int = 0  # the highest number that the agent has given an answer
 
     prompts: list[bytes] = []  # those that a person has yet to answer
     waiting_since: float = 0.0
@@ -68,16 +121,16 @@ class Turn(msgspec.Struct):
     same_calls: int = 0
     looped: bool = False
 
-    def add_step(self, step: Step) -> None:
+    def add_step(self, step: TimedStep) -> None:
         self.started_at = min(self.started_at, step.started_at)
         self.last_step = step.name
         if self.step_count < MAX_STEPS:
             self.steps += msgspec.msgpack.encode(step)
             self.step_count += 1
 
-    def decoded_steps(self) -> list[Step]:
+    def decoded_steps(self) -> list[TimedStep]:
         array_header = b"\xdc" + self.step_count.to_bytes(2)
-        steps = msgspec.msgpack.decode(array_header + self.steps, type=list[Step])
+        steps = msgspec.msgpack.decode(array_header + self.steps, type=list[TimedStep])
         return sorted(steps, key=lambda step: step.started_at)
 
 
@@ -115,10 +168,10 @@ class Session(msgspec.Struct):
     hops: int = 0
     parent: Parent | None = None
 
-    # There may be several, since Hermes reviews a turn in the background while the next one runs.
+    # There may be several, since an agent may review a turn in the background while the next one runs.
     turns: list[Turn] = []
     period: Period | None = None
-    closing: bool = False  # Hermes has closed it, and its summary follows that of its last turn.
+    closing: bool = False  # The agent has closed it, and its summary follows that of its last turn.
     seen: bytearray = bytearray()  # the turns that have been summarised, and calls outside any turn
 
     @property

@@ -1,16 +1,15 @@
-"""The events that are made from a session's state."""
+"""Summaries and alerts: the events that are made from a session's state."""
 
 from typing import Any
 
 import msgspec
 
 from webhookd import jsontext
-from webhookd.agents.rule import TO_ROOT, TO_SUBAGENT, Context
-from webhookd.agents.state import Parent, Period, Session, Step, Turn
-from webhookd.agents.values import digest, label, name, text
+from webhookd.agents.rule import TO_ROOT, TO_SUBAGENT, Context, digest, label, text
+from webhookd.agents.state import Parent, Period, Session, TimedStep, Turn
+from webhookd.agents.steps import Step, name
 from webhookd.clock import iso
 from webhookd.event import Event
-from webhookd.formats.failure import failed
 
 
 def turn_summary(session: Session, turn: Turn) -> Event:
@@ -50,26 +49,26 @@ def stall_alert(session: Session, turn: Turn, now: float) -> Event:
     return _event(session, "alert:stalled", extra, now, digest("stalled", turn.key, turn.stalls))
 
 
-def loop_alert(session: Session, turn: Turn, call: Event, context: Context) -> Event:
-    given = call.body["tool_input"]
+def loop_alert(session: Session, turn: Turn, call: Step, context: Context) -> Event:
+    given = call.tool_input
     extra = {
         "tool": turn.last_step,
         "count": turn.same_calls,
         "input": text(jsontext.dumps(given).decode(), context) if given else None,
-        "failed": failed(call.body),
+        "failed": bool(call.failed),
         **_about(session, turn),
     }
     return _event(session, "alert:looping", extra, turn.last_at, digest("looping", turn.key))
 
 
-def to_subagent(session: Session, event: Event, context: Context) -> Event:
-    """Pass on `subagent_start` or `subagent_stop`, which Hermes fires in the parent's session."""
-    turn_id = label(event.extra.get("parent_turn_id"), context)
+def to_subagent(session: Session, step: Step, at: float | None, context: Context) -> Event:
+    """Pass on a subagent's start or stop, which are steps in its parent's session."""
+    turn_id = label(step.turn_id, context)
     above = session.parent
     root = (above.root_session_id, above.root_turn_id) if above else (session.id, turn_id)
-    extra = {key: event.extra.get(key) for key in ("child_status", "child_summary")}
-    extra["parent"] = msgspec.to_builtins(Parent(session.id, turn_id, *root))
-    return _event(session, TO_SUBAGENT, extra, event.occurred_at, to=name(event.extra["child_session_id"]))
+    parent = msgspec.to_builtins(Parent(session.id, turn_id, *root))
+    extra = {"status": step.status, "answer": step.answer, "parent": parent}
+    return _event(session, TO_SUBAGENT, extra, at, to=name(step.child_id))
 
 
 def to_root(session: Session, parent: Parent, turn: Turn) -> Event:
@@ -122,7 +121,7 @@ def _times(span: Turn | Period) -> dict[str, Any]:
     return {"started_at": iso(span.started_at), "duration_s": round(span.last_at - span.started_at, 3)}
 
 
-def _shown(step: Step) -> dict[str, Any]:
+def _shown(step: TimedStep) -> dict[str, Any]:
     return {
         "kind": step.kind,
         "name": step.name,

@@ -8,7 +8,9 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
+from webhookd.agents.hermes.catalog import FOR_A_LOG
 from webhookd.errors import UsageError
+from webhookd.event import PROMPT_REQUEST
 from webhookd.formats.base import Format
 
 __all__ = [
@@ -35,9 +37,9 @@ class Destination(NamedTuple):
     needs: str | None = None  # a key that the entry cannot do without, as `add --set` spells it
 
 
-_FOR_A_PHONE = ("on_human_input_request", "alert:*")
+_FOR_A_PHONE = (PROMPT_REQUEST, "alert:*")
 _FOR_A_CHANNEL = (*_FOR_A_PHONE, "summary:turn")
-_FOR_A_LOG = ("summary:*", "alert:*", "post_tool_call", "api_request_error")
+_FOR_A_LOG = ("summary:*", "alert:*", *FOR_A_LOG)
 
 
 def _channel(name: str, urls: str, needs: str | None = None) -> Destination:

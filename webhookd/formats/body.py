@@ -7,12 +7,12 @@ from itertools import accumulate, count, takewhile
 from typing import Any
 
 from webhookd import jsontext
+from webhookd.agents.known import failed
 from webhookd.clock import iso
 from webhookd.config.model import Endpoint
 from webhookd.errors import EventError, RenderError
-from webhookd.event import Message
+from webhookd.event import PROMPT_EVENTS, Message
 from webhookd.formats import paths
-from webhookd.formats.failure import failed
 from webhookd.jsontext import dumps
 
 Body = dict[str, Any]
@@ -23,7 +23,6 @@ KEYS = (*EVENT_KEYS, "delivery_id", "timestamp", "occurred_at", "event_type", "s
 # Receivers route, de-duplicate and judge freshness by these, and a relay's loop guard needs `woken`.
 PERMANENT = ("hook_event_name", "delivery_id", "timestamp", "occurred_at", "event_type", "woken", "truncated")
 
-REQUEST, RESOLVED = "on_human_input_request", "on_human_input_resolved"
 RECOVERIES = ("webhookd:endpoint_up", "webhookd:healthy")
 
 _FULL = "webhookd:outbox_full"
@@ -113,7 +112,7 @@ def _select(endpoint: Endpoint, body: Body) -> Body:
 
 def _annotations(endpoint: Endpoint, message: Message, body: Body) -> Body:
     notes: Body = {"failed": failed(body)}
-    if message.name in (REQUEST, RESOLVED):
+    if message.name in PROMPT_EVENTS:
         # An alert, its reminders and the event that ends it all get the same id.
         prompt = dumps([message.source, body.get("session_id"), body["extra"].get("request_id")])
         notes["alert_id"] = hashlib.sha256(prompt).hexdigest()[:32]

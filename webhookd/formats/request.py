@@ -15,10 +15,10 @@ from webhookd import __version__, jsontext
 from webhookd.config.model import Endpoint
 from webhookd.config.urls import show_url
 from webhookd.errors import EntryError, NothingToSend, RenderError
-from webhookd.event import Message
+from webhookd.event import PROMPT_RESOLVED, Message
 from webhookd.formats import Format, escaping, find_format
 from webhookd.formats.base import Render, RenderBatch
-from webhookd.formats.body import RESOLVED, Body, compose, compose_unparsed, fit
+from webhookd.formats.body import Body, compose, compose_unparsed, fit
 from webhookd.redaction import MASK
 from webhookd.signing import SCHEMES, Headers, Signer
 
@@ -170,7 +170,7 @@ def build_request(endpoint: Endpoint, message: Message, now: float) -> Request:
     request = Request(plan.url, plan.headers, _body(endpoint, plan, message, now), endpoint.method)
     if plan.address:
         request.url, request.headers = plan.address(compose(endpoint, message, now, annotated=True))
-    if endpoint.clear_when_answered and message.name == RESOLVED and plan.format.clear_url:
+    if endpoint.clear_when_answered and message.name == PROMPT_RESOLVED and plan.format.clear_url:
         url = plan.format.clear_url(endpoint, compose(endpoint, message, now, annotated=True))
         request = Request(url, request.headers, b"", "PUT")
     return _signed(request, plan, message.delivery_id, message.name, message.hops, now)

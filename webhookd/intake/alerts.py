@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from webhookd import jsontext
-from webhookd.agents.prompts import REQUEST, Action, Cancel, FollowUp, SendNow
+from webhookd.agents.prompts import Action, Cancel, FollowUp, SendNow
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config
+from webhookd.event import PROMPT_REQUEST
 from webhookd.formats import find_format
 from webhookd.outbox import Connection
 from webhookd.outbox.queue import alerts
@@ -19,7 +20,7 @@ def number_first_alerts(events: Sequence[NewEvent], cipher: Cipher) -> list[NewE
     """Endpoints with reminders get a copy of a request of their own, in which `extra.reminder` is 0."""
     stored = []
     for event in events:
-        if event.name == REQUEST and (
+        if event.name == PROMPT_REQUEST and (
             reminded := {e: id for e, id in event.deliveries.items() if e.reminders}
         ):
             body = jsontext.loads(cipher.open(event.payload))
@@ -55,7 +56,7 @@ def carry_out(
     new = [_to_store(each, key, config, cipher) for each in follow_ups]
     seqs = sorted(enqueue(connection, new, moment, room=None))
     if any(isinstance(action, SendNow) for action in actions):
-        last_messages = [seq for seq, event in zip(seqs, new, strict=True) if event.name == REQUEST]
+        last_messages = [seq for seq, event in zip(seqs, new, strict=True) if event.name == PROMPT_REQUEST]
         alerts.note_unanswered(connection, last_messages)
 
 

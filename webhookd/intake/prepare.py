@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from webhookd import jsontext
 from webhookd.agents import cost, loop_guard, prompts
+from webhookd.agents.known import step_of
 from webhookd.agents.rule import INTERNAL_EVENTS
 from webhookd.agents.sessions import SessionRule
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config, Endpoint
 from webhookd.errors import ConfigError, RedactionError
-from webhookd.event import OWN_PREFIX, Event, Skip
+from webhookd.event import OWN_PREFIX, PROMPT_REQUEST, PROMPT_RESOLVED, Event, Skip
 from webhookd.filters import skip_reason, subscribes
 from webhookd.outbox import memos
 from webhookd.outbox.history.trouble import NOT_REDACTED
@@ -87,7 +88,7 @@ class Preparer:
         self._cached_label = lru_cache(maxsize=1024)(self._label)
         self._read_woken = {e for e in config.endpoints.values() if "woken" in f"{e.when}{e.unless}"}
         # A rule that no endpoint needs is given no events.
-        self._alerts = bool(self.subscribers(prompts.REQUEST))
+        self._alerts = bool(self.subscribers(PROMPT_REQUEST))
         self._summaries = SessionRule() if any(map(self.subscribers, SessionRule.makes)) else None
 
     def prepare(self, events: Sequence[Event], *, rules_later: bool = False) -> list[Prepared]:
@@ -123,7 +124,7 @@ class Preparer:
         summary_key = self._summaries.key(event) if self._summaries else None
         for_rules = prompt is not None or summary_key is not None
 
-        if summary_key is not None and "usage" in event.extra:
+        if summary_key is not None and step_of(event).tokens():
             cost.load()
 
         match = match_if_woken = self._match(event)
@@ -204,6 +205,6 @@ def _reason_to_skip(endpoint: Endpoint, event: Event) -> str | None:
         return _DISABLED
     if event.name == f"{OWN_PREFIX}endpoint_down" and event.extra.get("endpoint") == endpoint.name:
         return "it is the endpoint that is down"
-    if endpoint.clear_when_answered and event.name == prompts.RESOLVED:
+    if endpoint.clear_when_answered and event.name == PROMPT_RESOLVED:
         return "with `clear_when_answered`, it hears only of the end of a prompt that it was alerted to"
     return skip_reason(endpoint, event, gateway=False)

@@ -1,8 +1,11 @@
 """Running the rules, in the transaction that accepts an event or acts on a deadline."""
 
+import dataclasses
+import logging
+import math
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -13,17 +16,21 @@ from msgspec.structs import replace
 from webhookd import jsontext
 from webhookd.agents import prompts
 from webhookd.agents.loop_guard import LoopGuard
-from webhookd.agents.rule import FLUSH_AHEAD, INTERNAL_EVENTS, MAX_STATES, Context
+from webhookd.agents.rule import FLUSH_AHEAD, INTERNAL_EVENTS, MAX_STATES, Context, Result, Rule
 from webhookd.agents.sessions import SessionRule
 from webhookd.cipher import Cipher
 from webhookd.config.model import Config
-from webhookd.errors import RedactionError
+from webhookd.errors import DamagedError, MissingKeyError, RedactionError
 from webhookd.event import Event
 from webhookd.intake.prepare import Prepared
-from webhookd.intake.states import AnyRule, States
 from webhookd.outbox import Connection, capacity, memos, rules
 from webhookd.outbox.rules import UNSEEN, Row
 from webhookd.redaction import MASK, Redactor
+
+log = logging.getLogger("webhookd")
+
+AnyRule = Rule[Any, Any]
+_encode = msgspec.msgpack.Encoder(enc_hook=float).encode  # The hook is for `jsontext.LongDecimal`.
 
 _LONGEST_LABEL = 100  # Texts this short, such as the names of tools and models, come again and again.
 _MOST_DUE = 200  # states in one transaction, so that other writers never wait long
@@ -42,6 +49,101 @@ class _Input(msgspec.Struct):
     key: str
     event: Event
     payload: bytes = b""  # While the input waits in the outbox, this stands for the event's body.
+
+
+class States:
+    """The rules' states for the length of one transaction. Each is read at most once, and written once."""
+
+    def __init__(self, connection: Connection, cipher: Cipher, context: Context) -> None:
+        self._connection = connection
+        self._cipher = cipher
+        self._context = context
+        self._stored: dict[str, Row | None] = {}
+        self._plain: dict[str, bytes] = {}  # Stored states, decrypted.
+        self._latest: dict[str, tuple[AnyRule, Result[Any, Any]]] = {}
+        self._grown: set[AnyRule] = set()
+
+    def load(self, keys: Collection[str], *, with_unseen: bool = False) -> list[Row]:
+        """Read these states in one statement. Returns the rows that there are."""
+        rows = rules.load(self._connection, keys, with_unseen=with_unseen)
+        self._stored |= dict.fromkeys(keys)
+        self.know(rows)
+        return rows
+
+    def know(self, rows: Collection[Row]) -> None:
+        self._stored |= {row.key: row for row in rows}
+
+    def get(self, rule: AnyRule, key: str) -> Any:
+        if key in self._latest:
+            return self._latest[key][1].state
+        if key not in self._stored:
+            self.load([key])
+        row = self._stored[key]
+        return row and self.decode(row, rule.state_type)
+
+    def decode(self, row: Row, kind: type[Any]) -> Any:
+        try:
+            self._plain[row.key] = self._cipher.open(row.state)
+            return msgspec.msgpack.decode(self._plain[row.key], type=kind)
+        except (MissingKeyError, DamagedError, msgspec.DecodeError) as error:
+            log.warning("forgot something that the rules had stored, since it cannot be read: %s", error)
+            return None
+
+    def on_event(self, rule: AnyRule, key: str, event: Event) -> list[Any]:
+        """Give the rule an event, and return its outputs."""
+        return self._call(rule, key, lambda state: rule.on_event(state, event, self._context))
+
+    def on_time(self, rule: AnyRule, key: str, context: Context | None = None) -> list[Any]:
+        def call(state: Any) -> Result[Any, Any]:
+            return Result(None) if state is None else rule.on_time(state, context or self._context)
+
+        return self._call(rule, key, call)
+
+    def save(self) -> None:
+        changed, ended = [], []
+        for key, (rule, result) in self._latest.items():
+            before = self._stored[key]
+            if result.state is None:
+                ended += [key] if before else []
+                continue
+            encoded = _encode(result.state)
+            # Writing an unchanged state would make the events of one woken session wait for each other.
+            if not (before and before.deadline == result.deadline and self._plain.get(key) == encoded):
+                changed.append(
+                    Row(key, rule.name, result.deadline, self._context.now, self._cipher.seal(encoded))
+                )
+                self._plain[key] = encoded
+            if before is None:
+                self._grown.add(rule)
+        rules.save(self._connection, changed)
+        rules.forget(self._connection, ended)
+        self._stored |= dict.fromkeys(ended)
+        self.know(changed)
+        self._latest.clear()
+
+    def end_surplus(self) -> Iterator[tuple[str, list[Any]]]:
+        """After `save`: end the oldest states of a rule that now has too many, and yield their outputs."""
+        the_end = dataclasses.replace(self._context, now=math.inf)
+        for rule in self._grown:
+            for key in rules.surplus(self._connection, rule.name, MAX_STATES):
+                yield key, self.on_time(rule, key, the_end)
+
+    def _call(self, rule: AnyRule, key: str, call: Callable[[Any], Result[Any, Any]]) -> list[Any]:
+        state = self.get(rule, key)
+        try:
+            result = call(state)
+        except Exception:
+            # Otherwise the same event would fail at every try, and block all that come after it.
+            log.exception("the %s rule failed, and has forgotten one of its states", rule.name)
+            result = Result(None)
+        self._latest[key] = rule, result
+        outputs = []
+        for output in result.outputs:
+            outputs.append(output)
+            # A rule sees its own events at once. That is how a subagent's state reaches its parent's.
+            if isinstance(output, Event) and (other := rule.key(output)) is not None:
+                outputs += self.on_event(rule, memos.key(rule.name, other), output)
+        return outputs
 
 
 class Rules:

@@ -4,6 +4,8 @@ import asyncio
 import logging
 import os
 import signal
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,7 +13,7 @@ from pathlib import Path
 
 from webhookd import presence, spool
 from webhookd.agents import openturns
-from webhookd.agents.hermes import cgroup, control, launch
+from webhookd.agents.hermes import control, launch
 from webhookd.config import Config
 from webhookd.config.locate import ensure_state_dir, state_dir_for
 from webhookd.config.model import Problem
@@ -29,12 +31,17 @@ LINGER = 30.0  # most pauses between an agent's events are shorter, and a start 
 _RETRY_EVERY = 1.0
 _LOCK_TRIES = 20  # whoever looks to see if a worker is alive holds the lock for an instant
 
+OWN_GROUPS = Path("/proc/self/cgroup")
+
+_IN_OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet", "--collect"]
+_PROBE_TIMEOUT = 3.0
+
 
 def run(config_path: Path, checks: Sequence[Check] = ()) -> None:
     """`checks` look for faults that the worker should announce, as `Instance.checks` do."""
     state_dir = state_dir_for(config_path)
     ensure_state_dir(state_dir)
-    cgroup.leave_service(state_dir)
+    leave_service(state_dir)
     process = _Autostarted(config_path, state_dir, checks)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, process.interrupt)
@@ -174,3 +181,28 @@ def _lately_written(folder: Path) -> bool:
         return spool.has_waiting(folder) or 0 <= time.time() - folder.stat().st_mtime < LINGER
     except OSError:
         return False
+
+
+# When a systemd service stops, everything in its control group is killed, however well it has detached.
+# So the worker gets out of the service that Hermes runs in.
+
+
+def leave_service(state_dir: Path) -> None:
+    """Start this command afresh in a scope of its own, if it is in a service and systemd allows that."""
+    try:
+        tied = _in_service(OWN_GROUPS.read_text("utf-8", "replace"))
+    except OSError:
+        return  # This is not Linux.
+    launch.note_tie(str(state_dir), tied=tied)
+    if tied and os.environ.get("XDG_RUNTIME_DIR"):  # Without it there is no user's systemd to ask.
+        with suppress(OSError, subprocess.SubprocessError):
+            # There is no way back from `exec`, so first check with a harmless command that it works.
+            probe = [*_IN_OWN_SCOPE, "cat", str(OWN_GROUPS)]
+            if not _in_service(subprocess.check_output(probe, text=True, timeout=_PROBE_TIMEOUT)):
+                os.execvp(_IN_OWN_SCOPE[0], [*_IN_OWN_SCOPE, sys.executable, *sys.orig_argv[1:]])
+
+
+def _in_service(groups: str) -> bool:
+    # Other hierarchies than systemd's own may stop at `user@1000.service` for any process of a user.
+    own = (line for line in groups.splitlines() if line.startswith("0::") or ":name=systemd:" in line)
+    return any(line.endswith(".service") for line in own)

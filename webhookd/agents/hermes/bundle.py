@@ -81,6 +81,13 @@ def outdated(home: Path, wanted: dict[Path, bytes]) -> list[Path]:
     return [path for path, content in wanted.items() if _read(home / path) != content]
 
 
+def remove_leftovers(home: Path) -> None:
+    """Remove the modules that only another version of the plugin had. No Hermes imports one late."""
+    wanted = {home / path for path in _code()}
+    for module in set((home / PLUGIN_DIR).rglob("*.py")) - wanted:
+        module.unlink()
+
+
 def record(home: Path) -> dict[str, Any] | None:
     """What `install` wrote down, if it has run in this home."""
     return loads.read_json(home / INSTALLED)

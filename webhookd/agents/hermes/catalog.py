@@ -47,6 +47,8 @@ OWN_EVENTS = frozenset(
 )
 KNOWN_EVENTS = PLUGIN_EVENTS | GATEWAY_EVENTS | OWN_EVENTS | DERIVED_EVENTS
 
+FOR_A_LOG = ("post_tool_call", "api_request_error")  # worth a line of their own, beside the summaries
+
 _DERIVED_BY_THE_PLUGIN = frozenset(PROMPT_EVENTS)
 _GATEWAY_PREFIXES = ("gateway:", "session:", "agent:", "command:", "reaction:")
 _GATEWAY_PLUGIN_EVENTS = frozenset(

@@ -5,6 +5,8 @@ from copy import deepcopy
 from functools import cache
 from typing import Any
 
+A_TURN = ("on_session_start", "pre_tool_call", "post_tool_call", "on_session_end")  # for `webhookd demo`
+
 _SESSION = "test-session"
 _TURN = {"task_id": "test-task", "turn_id": "test-turn"}
 _MODEL = {"model": "test-model", "platform": "cli"}

@@ -70,6 +70,7 @@ def install(plan: Plan) -> Path | None:
     ensure_state_dir(state_dir)
     for path, content in plan.write.items():
         write_atomically(path, content, 0o644)
+    bundle.remove_leftovers(plan.home)
     backup = plan.file.replace(plan.text) if plan.text != plan.file.text else None
     config = load_config(plan.config.path)
     control.take_snapshot(config)

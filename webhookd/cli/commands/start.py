@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 import typer
 
 from webhookd import jsontext
-from webhookd.agents.hermes.examples import example
+from webhookd.agents.hermes.examples import A_TURN, example
 from webhookd.cli import views
 from webhookd.cli.options import ConfigOption, ProfileOption
 from webhookd.cli.output import one_line, print_json, quote, say, warn
@@ -262,7 +262,6 @@ def _body(arrival: Arrival) -> Any:
         return arrival.body.decode(errors="replace")
 
 
-_TURN = ("on_session_start", "pre_tool_call", "post_tool_call", "on_session_end")
 _FAILURES = 3
 _DEMO_CONFIG = """\
 hooks:
@@ -316,9 +315,9 @@ def demo() -> None:
             _run_demo(path)
         finally:
             receiver.shutdown()
-    if tuple(outage.arrived) != _TURN:
+    if tuple(outage.arrived) != A_TURN:
         raise WebhookdError("the demo's events did not all arrive in order; the log above has the reason")
-    say((f"\nAll {len(_TURN)} arrived, signed, in order and once each.", "green"))
+    say((f"\nAll {len(A_TURN)} arrived, signed, in order and once each.", "green"))
     say("Next: `webhookd add NAME URL` adds an endpoint of your own, and sends it a test.")
 
 
@@ -330,8 +329,8 @@ def _run_demo(path: Path) -> None:
     log_only_errors()
     with Instance.open(path) as instance:
         _step("1. An agent's turn fires four events. Each is on disk before it goes on.")
-        receipts = instance.accept([to_event(example(name), via="emit") for name in _TURN])
-        views.print_deliveries(log.deliveries(instance, log.Filter(), len(_TURN), after=0))
+        receipts = instance.accept([to_event(example(name), via="emit") for name in A_TURN])
+        views.print_deliveries(log.deliveries(instance, log.Filter(), len(A_TURN), after=0))
         _step("2. The receiver is failing. webhookd backs off, and nothing overtakes.")
         ids = [id for receipt in receipts for id in receipt.deliveries.values()]
         finished = run_loop(flush.deliver(instance, ids))

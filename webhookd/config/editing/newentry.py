@@ -12,14 +12,18 @@ from webhookd.config.editing import yamltext
 from webhookd.config.secrecy import is_credential, names_a_secret
 from webhookd.config.urls import url_secrets
 from webhookd.errors import UsageError
+from webhookd.event import PROMPT_REQUEST
 from webhookd.formats import Destination
-from webhookd.formats.body import REQUEST
 from webhookd.signing import new_secret
 
 _ALERT_AFTER = "30s"  # A person at the keyboard has answered by then, and an approval has not timed out.
 _CAN_CLEAR = ("ntfy", "pagerduty")
 _SIGNED = ("hermes", "standard")
-_APPLIES_TO = {"matcher": "post_tool_call", "unanswered_after": REQUEST, "clear_when_answered": REQUEST}
+_APPLIES_TO = {
+    "matcher": "post_tool_call",
+    "unanswered_after": PROMPT_REQUEST,
+    "clear_when_answered": PROMPT_REQUEST,
+}
 _HAVE_AN_ENV_KEY = ("secret", "previous_secret", "bearer", "client_secret")
 _DOTTED_KEYS_INSIDE = ("when", "unless", "headers")
 _PLAIN = re.compile(
@@ -74,7 +78,7 @@ def new_entry(
     keys |= {"events": _events(destination, given)} | given
     if keys["format"] == "hermes":
         del keys["format"]
-    if REQUEST in keys["events"] and destination.format not in _SIGNED:
+    if PROMPT_REQUEST in keys["events"] and destination.format not in _SIGNED:
         keys.setdefault("unanswered_after", _ALERT_AFTER)
         if destination.format in _CAN_CLEAR and "batch" not in keys:  # A digest tells of many prompts.
             keys.setdefault("clear_when_answered", "true")

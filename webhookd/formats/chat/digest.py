@@ -1,40 +1,40 @@
 """One chat message for a batch of events: how many of each kind, and then what needs attention."""
 
 from collections import Counter
-from collections.abc import Iterator
 from datetime import datetime, tzinfo
 
+from webhookd.agents.known import step_in
+from webhookd.agents.sentences import TIMEOUTS
+from webhookd.event import DERIVED_EVENTS, OWN_PREFIX, PROMPT_RESOLVED
 from webhookd.formats import paths
-from webhookd.formats.body import REQUEST, RESOLVED, Body
-from webhookd.formats.chat.facts import LONGEST_WORD, Facts, at_least, clipped, join, put
-from webhookd.formats.chat.sentences import TIMEOUTS, place, say
+from webhookd.formats.body import RECOVERIES, Body
+from webhookd.formats.chat.sentences import place, say
+from webhookd.formats.facts import LONGEST_WORD, Facts, at_least, clipped, join, put, text, word
 
 # With these limits a digest fits in Discord's 2,000 characters, the shortest of the services.
 _MOST_NAMES = 5
 _MOST_PROBLEMS = 7
 _LONGEST_LINE = 160
 
-# Hermes tells of one thing in several events. It is counted by the first of them that the batch holds.
-# A model call ends in one of two events, which therefore count together.
+# One thing may be told of in several events, named here by their `_role`. It is counted by the first of them
+# that the batch holds. A model call ends in one of two steps, which therefore count together.
 _KINDS = {
-    "session": ("summary:session", "on_session_start"),
-    "turn": ("summary:turn", "on_session_end", "post_llm_call"),
-    "subagent": ("summary:subagent", "subagent_stop", "subagent_start"),
-    "tool call": ("post_tool_call", "transform_tool_result", "pre_tool_call"),
-    "model call": ("post_api_request api_request_error", "pre_api_request"),
-    "prompt": (REQUEST, "pre_approval_request"),
+    "session": ("summary:session", "session_began"),
+    "turn": ("summary:turn", "turn_ended", "answered"),
+    "subagent": ("summary:subagent", "subagent_stopped", "subagent_started"),
+    "tool call": ("tool_called", "tool_called:echo", "tool_started"),
+    "model call": ("model_answered model_failed", "model_asked"),
+    "prompt": ("prompt", "prompt:echo"),
 }
 # These add nothing to a kind that has been counted.
 _PARTS_OF = {
-    "session": ("on_session_finalize",),
-    "turn": ("pre_llm_call", "transform_llm_output"),
-    "tool call": ("transform_terminal_output",),
-    "model call": ("transform_api_error_classification",),
-    "prompt": (RESOLVED, "post_approval_response"),
+    "session": ("session_closed",),
+    "turn": ("turn_began", "answered:echo"),
+    "tool call": ("tool_printed",),
+    "model call": ("model_failed:echo",),
+    "prompt": ("prompt_ended", "prompt_ended:echo"),
 }
 _TURN_SUMMARIES = ("summary:turn", "summary:subagent")
-_RECOVERIES = ("webhookd:endpoint_up", "webhookd:healthy")
-_TROUBLE = (REQUEST, "kanban_task_blocked", "alert:", "webhookd:")
 
 
 def digest(events: list[Facts], zone: tzinfo | None) -> tuple[str, str]:
@@ -54,22 +54,24 @@ def digest(events: list[Facts], zone: tzinfo | None) -> tuple[str, str]:
 
 
 def needs_attention(body: Body) -> bool:
-    name = body["hook_event_name"]
-    return bool(body["failed"] or (name.startswith(_TROUBLE) and name not in _RECOVERIES))
+    name, step = body["hook_event_name"], step_in(body)
+    waits = step.blocked or (step.kind == "prompt" and not step.is_echo)
+    is_trouble = name.startswith(("alert:", OWN_PREFIX)) and name not in RECOVERIES
+    return bool(body["failed"] or waits or is_trouble)
 
 
 def _counts(events: list[Facts]) -> tuple[list[str], list[Facts]]:
     """A line for each kind, and the events without those that only tell of the same things again."""
     lines, told, rest = [], [], events
     for kind, choices in _KINDS.items():
-        groups = ([each for each in rest if _name(each) in names.split()] for names in choices)
+        groups = ([each for each in rest if _role(each) in names.split()] for names in choices)
         if counted := next(filter(None, groups), None):
             counted = _without_reminders(counted)
             if own := [each for each in counted if _is_own(kind, each)]:
                 lines.append(_count(kind, own))
             told += counted
             same = {*" ".join(choices).split(), *_PARTS_OF.get(kind, ())}
-            rest = [each for each in rest if _name(each) not in same]
+            rest = [each for each in rest if _role(each) not in same]
     others = _tally(Counter(clipped(_name(each), LONGEST_WORD) for each in rest))
     return [*lines, put("Also {}" if lines else "{}", others)], told + rest
 
@@ -81,12 +83,12 @@ def _without_reminders(events: list[Facts]) -> list[Facts]:
 
 def _is_own(kind: str, event: Facts) -> bool:
     """A subagent has a session and a turn too, but it is counted as a subagent."""
-    return kind not in ("session", "turn") or event.extra.get("platform") != "subagent"
+    return kind not in ("session", "turn") or event.step.platform != "subagent"
 
 
 def _count(kind: str, events: list[Facts]) -> str:
     failures = sum(each.body["failed"] for each in events)
-    tools = Counter(filter(None, (each.word("tool_name") for each in events)))
+    tools = Counter(filter(None, (word(each.step.tool) for each in events)))
     count = f"{len(events):,} {kind}{'s' * (len(events) != 1)}"
     count += f" ({failures:,} failed)" if failures else ""
     return clipped(join(": ", count, _tally(tools)), _LONGEST_LINE)
@@ -101,44 +103,43 @@ def _listed(items: list[str], most: int) -> str:
 
 
 def _tools_in_summaries(events: list[Facts]) -> str:
-    if any(_name(each) in _KINDS["tool call"] for each in events):
+    if any(_role(each) in _KINDS["tool call"] for each in events):
         return ""
     tools: Counter[str] = Counter()
     for each in events:
-        if _name(each) in _TURN_SUMMARIES and isinstance(used := each.extra.get("tools"), dict):
+        if _role(each) in _TURN_SUMMARIES and isinstance(used := each.extra.get("tools"), dict):
             tools.update({name: count for name, count in used.items() if isinstance(count, int)})
     return clipped(put("Tools: {}", _tally(tools)), _LONGEST_LINE)
 
 
 def _usage(events: list[Facts]) -> str:
     # Sessions, turns and model calls all report the same tokens, so only one of the three is added up.
-    for names, path in (
-        (_TURN_SUMMARIES, "extra.tokens.total"),
-        (("summary:session",), "extra.tokens.total"),
-        (("post_api_request",), "extra.usage.total_tokens"),
-    ):
-        level = [each for each in events if _name(each) in names]
-        if tokens := sum(_numbers(level, path)):
-            cost = sum(_numbers(level, "extra.cost_usd"))
+    for roles in (_TURN_SUMMARIES, ("summary:session",), ("model_answered",)):
+        level = [each for each in events if _role(each) in roles]
+        if tokens := sum(map(_tokens, level)):
+            cost = sum(_number(each.extra.get("cost_usd")) for each in level)
             if any(each.extra.get("usage_complete") is False for each in level):
                 return join(", ", f"at least {tokens:,.0f} tokens", at_least(cost))
             price = f"about ${cost:,.2f}" if cost >= 0.005 else ""
-            unpriced = [each for each in level if each.extra.get("cost_usd") is None]
-            return join(
-                ", ", f"{tokens:,.0f} tokens", at_least(cost) if any(_numbers(unpriced, path)) else price
-            )
+            unpriced = any(_tokens(each) for each in level if each.extra.get("cost_usd") is None)
+            return join(", ", f"{tokens:,.0f} tokens", at_least(cost) if unpriced else price)
     return ""
 
 
-def _numbers(events: list[Facts], path: str) -> Iterator[float]:
-    found = (value for each in events for value in paths.find(each.body, path))
-    return (value for value in found if isinstance(value, int | float) and 0 <= value < 1e15)
+def _tokens(event: Facts) -> float:
+    if event.step.kind == "model_answered":
+        return _number(event.step.total_tokens)
+    return sum(map(_number, paths.find(event.body, "extra.tokens.total")))
+
+
+def _number(value: object) -> float:
+    return value if isinstance(value, int | float) and 0 <= value < 1e15 else 0
 
 
 def _problems(told: list[Facts], events: list[Facts], zone: tzinfo | None) -> list[str]:
     """One line for each, however often it happened. What waits for a person comes before what failed."""
     outcomes = {
-        each.body["alert_id"]: each.word("extra.outcome") for each in events if _name(each) == RESOLVED
+        each.body["alert_id"]: each.word("extra.outcome") for each in events if _name(each) == PROMPT_RESOLVED
     }
     alike: dict[str, list[datetime]] = {}
     for each in sorted(told, key=lambda each: (each.body["failed"], _time(each, zone))):
@@ -155,10 +156,8 @@ def _problems(told: list[Facts], events: list[Facts], zone: tzinfo | None) -> li
 
 
 def _last_answer(events: list[Facts]) -> str:
-    turns = (each for each in reversed(events) if _name(each) in ("summary:turn", "post_llm_call"))
-    answers = (
-        each.text("extra.answer", "extra.assistant_response") for each in turns if _is_own("turn", each)
-    )
+    turns = (each for each in reversed(events) if _role(each) in ("summary:turn", "answered"))
+    answers = (text(each.step.answer) or each.text("extra.answer") for each in turns if _is_own("turn", each))
     return clipped(put("Last answer: {}", " ".join(next(filter(None, answers), "").split())), _LONGEST_LINE)
 
 
@@ -171,6 +170,13 @@ def _period(events: list[Facts], zone: tzinfo | None) -> str:
 
 def _time(event: Facts, zone: tzinfo | None) -> datetime:
     return datetime.fromisoformat(event.body["occurred_at"]).astimezone(zone)
+
+
+def _role(event: Facts) -> str:
+    """A summary's name, or the kind of step that the event tells of."""
+    if _name(event) in DERIVED_EVENTS:
+        return _name(event)
+    return f"{event.step.kind}:echo" if event.step.is_echo else event.step.kind
 
 
 def _name(event: Facts) -> str:

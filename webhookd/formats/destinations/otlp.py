@@ -3,11 +3,11 @@
 from typing import Any
 
 from webhookd import __version__, jsontext
+from webhookd.agents.known import failed
 from webhookd.config.model import Endpoint
 from webhookd.formats.base import Format, RenderAny, amount, json_of, labels_from, nanoseconds, own_labels
 from webhookd.formats.body import Body, Subject, each_body
 from webhookd.formats.destinations.loki import read_loki
-from webhookd.formats.failure import failed
 from webhookd.outcome import Answer, Outcome, Result
 
 _LARGEST_BODY = 64 * 1024 * 1024

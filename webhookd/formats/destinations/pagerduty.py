@@ -3,9 +3,10 @@
 from webhookd import jsontext
 from webhookd.config.model import Endpoint
 from webhookd.errors import EntryError
+from webhookd.event import PROMPT_RESOLVED
 from webhookd.formats import chat, escaping
 from webhookd.formats.base import Format, Render, choice_option, text_option
-from webhookd.formats.body import RECOVERIES, RESOLVED, Body
+from webhookd.formats.body import RECOVERIES, Body
 
 _LONGEST_SUMMARY = 1024
 _LONGEST_DETAILS = 64_000  # far inside the 512 KB that a request may have
@@ -24,7 +25,7 @@ def _renderer(endpoint: Endpoint) -> Render:
         # With a dedup_key, neither a repeated attempt nor a reminder opens a second alert.
         alert = body.get("alert_id") or body.get("trouble_id") or body["delivery_id"]
         address = {"routing_key": routing_key, "dedup_key": alert}
-        if body["hook_event_name"] in (RESOLVED, *RECOVERIES):
+        if body["hook_event_name"] in (PROMPT_RESOLVED, *RECOVERIES):
             return jsontext.dumps({**address, "event_action": "resolve"})
         title, text = write(body)
         payload = {

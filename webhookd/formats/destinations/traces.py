@@ -9,6 +9,7 @@ from hashlib import blake2b
 from typing import Any
 
 from webhookd import __version__, jsontext
+from webhookd.agents.known import failed
 from webhookd.clock import parse_iso
 from webhookd.config.model import Endpoint
 from webhookd.errors import EntryError, NothingToSend
@@ -25,7 +26,6 @@ from webhookd.formats.base import (
 from webhookd.formats.body import Body
 from webhookd.formats.destinations import otlp
 from webhookd.formats.escaping import as_text
-from webhookd.formats.failure import failed
 from webhookd.outcome import Answer, Outcome, Result
 
 Span = dict[str, Any]  # the fields of OTLP's message of that name

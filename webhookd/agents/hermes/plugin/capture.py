@@ -10,7 +10,7 @@ from typing import Any
 
 from ..answers import without_answer
 from ..subscriptions import REQUEST, RESOLVED, dig
-from . import calls, host, loads, missed, prompts, sessions, turns
+from . import host, loads, missed, prompts, sessions, turns
 from .profile import INSTALLED, Profile
 
 # Kinds of middleware. Hermes calls these for every tool, and never skips one or blocks a tool because of it.
@@ -63,7 +63,7 @@ class Capture:
         self.missed = missed.Missed()
         self._sessions = sessions.Sessions()
         self._prompts = prompts.Prompts(self._sessions)
-        self._calls = calls.Calls()
+        self._calls = turns.Calls()
         self._via = via
         self._own = Profile(home, launch_profile=True)
         self._profiles = {home: self._own}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from webhookd.agents.known import step_in
 from webhookd.clock import span
 from webhookd.formats import paths
 from webhookd.formats.body import Body
@@ -18,19 +19,19 @@ class Facts:
     def __init__(self, body: Body, shows_outcome: bool = True, reminders: tuple[float, ...] = ()) -> None:
         self.body = body
         self.extra: dict[str, Any] = body.get("extra", {})
+        self.step = step_in(body)
         self.shows_outcome = shows_outcome  # whether `fields` and `omit` would let extra.outcome through
         self.reminders = reminders  # the endpoint's, in seconds after the prompt
 
     def word(self, *places: str) -> str:
-        return clipped(" ".join(self.text(*places).split()), LONGEST_WORD)
+        return word(self.text(*places))
 
     def text(self, *places: str) -> str:
         """The first of these paths that has a value."""
-        found = (as_text(value) for path in places for value in paths.find(self.body, path))
-        return clipped(next(filter(None, found), "").strip(), _LONGEST_DETAIL)
+        return text(*(value for path in places for value in paths.find(self.body, path)))
 
     def took(self) -> str:
-        elapsed = self.extra.get("duration_ms")
+        elapsed = self.step.duration_ms
         return (
             f" in {span(elapsed / 1000)}" if isinstance(elapsed, int | float) and 5 <= elapsed < 1e12 else ""
         )
@@ -39,7 +40,19 @@ class Facts:
         return clipped(between.join(map(as_text, paths.find(self.body, f"{path}.*"))), _LONGEST_DETAIL)
 
 
-def saying(headline: str, *places: str) -> Callable[[Facts], Said]:
+Sentence = Callable[[Facts], Said]
+
+
+def text(*values: Any) -> str:
+    """The first of these that says anything."""
+    return clipped(next(filter(None, map(as_text, values)), "").strip(), _LONGEST_DETAIL)
+
+
+def word(*values: Any) -> str:
+    return clipped(" ".join(text(*values).split()), LONGEST_WORD)
+
+
+def saying(headline: str, *places: str) -> Sentence:
     """A sentence with a fixed headline, over the first of these paths that has a value."""
     return lambda facts: (headline, facts.text(*places))
 
