@@ -385,6 +385,9 @@ class Config:
         return self.state_dir / "spool"
 
 
+_ENDPOINT_ID = regex.compile(r"ep_0000[0-9a-f]{28}")
+
+
 def is_endpoint_id(name: str) -> bool:
     """Whether a name that a person gave has the form of the id of a tenant's endpoint."""
-    return regex.fullmatch(r"ep_0000[0-9a-f]{28}", name) is not None
+    return _ENDPOINT_ID.fullmatch(name) is not None

@@ -214,9 +214,14 @@ def own_with_backlog(connection: Connection) -> list[str]:
     return sorted(connection.scalars(_OWN_WITH_BACKLOG))
 
 
-def tenants_with_backlog(connection: Connection, after: str, most: int) -> list[EndpointState]:
-    """A part at a time, in the order of their ids. Arrivals that no worker has seen do not count."""
+def tenants_with_backlog(connection: Connection, after: str, most: int, *, stalled: bool = False) -> list[EndpointState]:
+    """A part at a time, in the order of their ids. Arrivals that no worker has seen do not count.
+
+    With `stalled`, only those that are failing, or have nothing to claim until somebody acts.
+    """
     theirs = _e.tenant.is_not(None) & (_e.backlog > 0) & (_e.name > after)
+    if stalled:
+        theirs &= (_e.standing == FAILING) | _e.due_at.is_(None)
     found = connection.scalars(select(_e.state).where(theirs).order_by(_e.name).limit(most))
     return list(_states(found).values())
 

@@ -172,7 +172,7 @@ def _find_own(instance: Instance, worker: int, connection: Connection) -> _Found
 
 def _find_tenants(instance: Instance, after: str, connection: Connection) -> _Found:
     found = _Found(instance, connection)
-    states = endpoints.tenants_with_backlog(connection, after, _PART)
+    states = endpoints.tenants_with_backlog(connection, after, _PART, stalled=True)
     stored = tenants.by_id(connection, [state.name for state in states])
     for state in states:
         if (each := stored.get(state.name)) is None:
