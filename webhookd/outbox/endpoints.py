@@ -214,7 +214,9 @@ def own_with_backlog(connection: Connection) -> list[str]:
     return sorted(connection.scalars(_OWN_WITH_BACKLOG))
 
 
-def tenants_with_backlog(connection: Connection, after: str, most: int, *, stalled: bool = False) -> list[EndpointState]:
+def tenants_with_backlog(
+    connection: Connection, after: str, most: int, *, stalled: bool = False
+) -> list[EndpointState]:
     """A part at a time, in the order of their ids. Arrivals that no worker has seen do not count.
 
     With `stalled`, only those that are failing, or have nothing to claim until somebody acts.

@@ -79,6 +79,7 @@ class Changes:
     def end_lease(self, state: EndpointState, lease: Lease, *, lost: bool) -> None:
         """Its deliveries go back in line. If its worker was `lost`, any of them may have been sent."""
         state.leases.remove(lease)
+        state.look_again(self.moment.now)
         self.lanes |= {(state.name, None if lane == NO_LANE else lane) for lane in lease.lanes}
         seqs = [seq for own in lease.lanes.values() for seq in own]
         for row in self.connection.execute(_QUEUED, {"seqs": seqs}).all():
