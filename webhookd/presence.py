@@ -15,20 +15,23 @@ if TYPE_CHECKING:
 
     StrPath = str | os.PathLike[str]
 
+_opened: set[int] = set()  # the descriptors of this process's lock files
+
 
 @contextmanager
 def present(state_dir: StrPath, worker_id: int) -> Iterator[None]:
     """Count as alive for the length of the block. Raises OSError."""
     if os.path.basename(holder := os.path.dirname(state_dir)) == ".webhookd":
         os.stat(os.path.dirname(holder))  # The config's folder may have been renamed, and must not come back.
-    descriptor = hold_for_life(_path(state_dir, worker_id))
+    descriptor, pid = hold_for_life(_path(state_dir, worker_id)), os.getpid()
     try:
         yield
     finally:
         with suppress(OSError):
             os.ftruncate(descriptor, 0)
-        os.close(descriptor)
-        forget(state_dir, worker_id)
+        close_lock(descriptor)
+        if os.getpid() == pid:  # A forked child may leave the block too.
+            forget(state_dir, worker_id)
 
 
 @contextmanager
@@ -38,7 +41,7 @@ def exclusive(path: StrPath) -> Iterator[None]:
     try:
         yield
     finally:
-        os.close(descriptor)
+        close_lock(descriptor)
 
 
 def anyone_alive(state_dir: StrPath) -> bool:
@@ -56,14 +59,14 @@ def forget(state_dir: StrPath, worker_id: int) -> None:
 
 
 def hold_for_life(path: StrPath) -> int:
-    """Lock a file until this process ends, or closes the descriptor that is returned."""
+    """Lock a file until this process ends, or gives `close_lock` the descriptor that is returned."""
     descriptor = open_lock(path)
     try:
         _lock(descriptor, wait=True, shared=False)  # someone may be looking at it this instant
         # Until it has a length, the file is of a process that is arriving, not of one that died.
         os.ftruncate(descriptor, 1)
     except OSError:
-        os.close(descriptor)
+        close_lock(descriptor)
         raise
     return descriptor
 
@@ -78,9 +81,16 @@ def has_ended(path: StrPath) -> bool:
 
 
 def open_lock(path: StrPath) -> int:
-    """A descriptor for `try_lock`. Closing it releases the lock."""
+    """A descriptor for `try_lock`. `close_lock` releases the lock."""
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    _opened.add(descriptor)
+    return descriptor
+
+
+def close_lock(descriptor: int) -> None:
+    _opened.discard(descriptor)
+    os.close(descriptor)
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
@@ -112,6 +122,20 @@ def _lock(descriptor: int, *, wait: bool, shared: bool) -> None:
 
         # Unlike a POSIX record lock, this one is seen by its own process and survives other closes.
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+
+
+def _let_go_after_fork() -> None:
+    """A child shares its parent's locks, and would keep a dead parent looking alive.
+
+    The descriptors stay open, on nothing, since the code that opened them may yet close them.
+    """
+    while _opened:
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), _opened.pop(), inheritable=False)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_let_go_after_fork)
 
 
 def _known(state_dir: StrPath) -> list[int]:

@@ -34,3 +34,51 @@ def test_a_worker_that_is_arriving_and_a_stray_file_have_not_departed(tmp_path):
     (tmp_path / "workers" / ".DS_Store").write_text("x")
 
     assert presence.departed(tmp_path) == []
+
+
+def test_a_forked_child_does_not_keep_its_dead_parent_alive(tmp_path):
+    code = f"""if True:
+        import os
+        from webhookd import presence
+        with presence.present({str(tmp_path)!r}, 7):
+            input("" if os.fork() else "here")
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as worker:
+        assert worker.stdout.read(4) == b"here"
+        assert presence.anyone_alive(tmp_path)
+        worker.kill()
+        worker.wait()
+
+        assert (presence.anyone_alive(tmp_path), presence.departed(tmp_path)) == (False, [7])
+
+
+def test_a_forked_child_that_ends_leaves_its_parent_alive(tmp_path):
+    code = f"""if True:
+        import os, sys
+        from webhookd import presence
+        with presence.present({str(tmp_path)!r}, 7):
+            os.fork() or sys.exit()
+            os.wait()
+            print(presence.anyone_alive({str(tmp_path)!r}))
+    """
+
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout == b"True\n"
+
+
+def test_a_turn_that_a_forked_child_begins_ends_with_that_child(tmp_path):
+    code = f"""if True:
+        import os
+        from webhookd.agents import openturns
+        turns = openturns.OpenTurns({str(tmp_path)!r})
+        turns.begin("parent", 1, "default")
+        if not os.fork():
+            turns.begin("child", 2, "default")
+            os._exit(0)
+        os.wait()
+        openturns.report_abandoned({str(tmp_path)!r})
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+    written = b"".join(path.read_bytes() for path in (tmp_path / "spool").rglob("*") if path.is_file())
+    assert (b'"child"' in written, b'"parent"' in written) == (True, False)

@@ -32,11 +32,17 @@ class OpenTurns:
     """This process's notes, at most one for each session."""
 
     def __init__(self, state_dir: StrPath) -> None:
-        self._owner = os.path.join(state_dir, _FOLDER, os.urandom(8).hex())
+        self._folder = os.path.join(state_dir, _FOLDER)
+        self._start()
+
+    def _start(self) -> None:
+        self._pid, self._owner = os.getpid(), os.path.join(self._folder, os.urandom(8).hex())
         self._notes: dict[str, tuple[object, str]] = {}  # the turn and its file, by session
         self._locking = threading.Lock()
 
     def begin(self, session_id: str, turn_id: object, profile: str) -> None:
+        if self._pid != os.getpid():  # A forked child has neither its parent's lock nor its turns.
+            self._start()
         with self._locking:  # A second thread would wait for the file's lock for ever.
             if not os.path.exists(self._owner):
                 presence.hold_for_life(self._owner)

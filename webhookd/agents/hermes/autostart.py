@@ -164,7 +164,7 @@ def _sole_worker(state_dir: Path) -> Iterator[bool]:
         starting.touch()  # or a worker that crashes would be started for every event
         raise
     finally:
-        os.close(lock)
+        presence.close_lock(lock)
 
 
 def _take(lock: int) -> bool:

@@ -108,5 +108,5 @@ def stop(state_dir: Path) -> bool:
             asked = asked or presence.try_lock(request)
             time.sleep(_LOOK_EVERY)
     finally:
-        os.close(request)
+        presence.close_lock(request)
     return True

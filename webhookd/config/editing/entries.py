@@ -94,7 +94,7 @@ def one_at_a_time(path: Path) -> Iterator[None]:
                     folder.rmdir()
         raise
     finally:
-        os.close(lock)
+        presence.close_lock(lock)
 
 
 def _without_one_entry(path: Path, text: str, name: str) -> Iterator[str]:
