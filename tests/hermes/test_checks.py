@@ -85,7 +85,7 @@ def test_profiles_that_would_share_a_state_folder_are_an_error(installed, make_h
 
 
 @pytest.mark.slow
-def test_a_running_gateway_needs_a_restart_for_the_plugin_and_for_a_new_event(home):
+def test_a_running_gateway_needs_a_restart_for_the_plugin_but_not_for_a_new_event(home):
     settings = home.gateway_settings("unused") | {"webhookd": {"autostart": False}}
     gateway = home.configure(ENTRY, **settings).start_gateway()
     restart = f"restart the Hermes gateway (pid {gateway.pid}) with `hermes gateway restart`"
@@ -99,10 +99,10 @@ def test_a_running_gateway_needs_a_restart_for_the_plugin_and_for_a_new_event(ho
     eventually(lambda: loads.running(home.state_dir))
     assert found(home, "error") == ""
     home.configure(ENTRY | {"events": ["post_llm_call"]}, **settings).install()
-    advice = (
-        f"(pid {gateway.pid}) with `hermes gateway restart`: until then it does not capture post_llm_call"
-    )
-    assert advice in home.run("status", exits=1).stdout
+    assert found(home, "error") == ""
+    assert f"(pid {gateway.pid}) captures post_llm_call from its next turn on" in found(home, "ok")
+    home.wake()
+    eventually(lambda: "post_llm_call" in [event["hook_event_name"] for event in home.spooled()])
 
     gateway.kill()
     gateway.wait()

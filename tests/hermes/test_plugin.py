@@ -42,6 +42,47 @@ def test_only_subscribed_hooks_and_those_of_the_loop_guard_are_registered(home):
     assert names(home) == ["post_tool_call"]
 
 
+def subscribing(home, *events):
+    """A line for `home.script` that saves the config with other events, as `webhookd add` would."""
+    before = home.config_path.read_bytes()
+    after = capturing(home, *events).config_path.read_bytes()
+    home.config_path.write_bytes(before)
+    return f"import pathlib; pathlib.Path({str(home.config_path)!r}).write_bytes({after!r})"
+
+
+@pytest.mark.slow
+@on_both
+def test_a_running_hermes_captures_what_is_newly_subscribed_to(home):
+    capturing(home, "on_session_end")
+    home.script(f"""
+        from run_agent import AIAgent
+        options = {{"api_key": "none", "model": "mock-model", "quiet_mode": True, "enabled_toolsets": []}}
+        agent = AIAgent(base_url="{home.model.origin}/v1", **options)
+        agent.chat("One")
+        {subscribing(home, "on_session_end", "post_llm_call")}
+        agent.chat("Two")
+        agent.chat("Three")
+    """)
+
+    assert names(home) == ["on_session_end", *["post_llm_call", "on_session_end"] * 2]
+
+
+@pytest.mark.slow
+@on_both
+def test_a_turn_that_began_before_summaries_were_wanted_is_not_half_followed(home):
+    capturing(home, "subagent_stop")
+    home.script(f"""
+        invoke_hook("pre_llm_call", session_id="early", turn_id="1")
+        {subscribing(home, "summary:turn")}
+        invoke_hook("pre_llm_call", session_id="late", turn_id="2")
+        for session, turn in (("early", "1"), ("late", "2")):
+            invoke_hook("on_session_end", session_id=session, turn_id=turn, completed=True)
+        invoke_hook("pre_llm_call", session_id="early", turn_id="3")
+    """)
+
+    assert [event["extra"]["turn_id"] for event in home.spooled()] == ["2", "2", "3"]
+
+
 @pytest.mark.slow
 def test_a_wildcard_with_no_star_is_captured(home):
     capturing(home, "post_?ool_call", "on_session_[e]nd").script("""

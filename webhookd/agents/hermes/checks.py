@@ -148,6 +148,10 @@ def _restarts(config: Config) -> Iterator[Finding]:
         if derives and not set(prompts.HOOKS) <= captured:
             missing.add(REQUEST)
         hermes = _restart(process["pid"], is_gateway=process["pid"] in gateways)
+        if missing and process.get("follows_config"):
+            names = ", ".join(sorted(missing))
+            yield Finding("ok", f"Hermes (pid {process['pid']}) captures {names} from its next turn on")
+            missing = set()
         if missing:
             yield Finding("error", f"{hermes}: until then it does not capture {', '.join(sorted(missing))}")
         elif process["digest"] != dig(bundle.record(config.path.parent), "digest"):

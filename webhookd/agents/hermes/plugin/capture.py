@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,20 +32,8 @@ def register(ctx: Any, home: str) -> None:
         capture = Capture(host.home() or home, via="plugin")
         if earlier := _in_charge.get(capture.home):
             capture.take_over(earlier)
-        hooks, middleware = capture.callbacks_needed(has_middleware=hasattr(ctx, "register_middleware"))
-        for hook in hooks:
-            ctx.register_hook(hook, _callback(capture, hook))
-        callbacks = {
-            TOOL_START: _tool_start(capture),
-            TOOL_RUN: capture.missed.run_tool,
-            MODEL_RUN: capture.run_model,
-        }
-        for kind in middleware:
-            ctx.register_middleware(kind, callbacks[kind])
+        capture.attach(ctx)
         _in_charge[capture.home] = capture
-        capture.announce(hooks, middleware)
-        if MODEL_RUN in middleware and "post_auxiliary_call" not in hooks:
-            host.watch_side_calls(capture.side_call)
 
 
 def gateway_handler(home: str) -> Callable[[str, dict[str, Any]], None]:
@@ -52,7 +41,7 @@ def gateway_handler(home: str) -> Callable[[str, dict[str, Any]], None]:
     with _never_raising():
         if _plugin_is_on():
             capture = Capture(host.home() or home, via="gateway")
-            capture.announce([], [])
+            capture.announce()
             return capture.fire
     return lambda hook, context: None
 
@@ -70,19 +59,31 @@ class Capture:
         self._names: dict[str, str] = {}
         self._derives = REQUEST not in self._own.hooks
         self._summarises = False
+        self._begun_before = sessions.Recent()  # sessions whose turn began before summaries were wanted
+        self._ctx: Any = None  # It is kept only where callbacks can be registered later too.
+        self._hooks: set[str] = set()
+        self._middleware: set[str] = set()
+        self._registered_for: dict[str, frozenset[str]] = {}  # each profile's subscriptions, by its home
+        self._registering = threading.Lock()
 
     def take_over(self, earlier: "Capture") -> None:
         """Hermes may reload its plugins in the middle of a turn."""
         if earlier._own.digest != self._own.digest:
             return  # Another version of webhookd kept its state in another shape.
         self.missed, self._sessions, self._prompts = earlier.missed, earlier._sessions, earlier._prompts
-        self._calls = earlier._calls
+        self._calls, self._begun_before = earlier._calls, earlier._begun_before
         self._own.turns = earlier._own.turns or self._own.turns
         self._profiles = earlier._profiles | self._profiles
+
+    def attach(self, ctx: Any) -> None:
+        # An isolated plugin lives in another process, which tells Hermes of its callbacks once.
+        self._ctx = None if host.isolates_plugins() else ctx
+        self._register(ctx)
 
     def fire(self, hook: str, arguments: dict[str, Any]) -> None:
         with _never_raising():
             if profile := self._firing_profile():
+                self._follow_subscriptions(profile)
                 for made_up in self.missed.before(hook, arguments) if self._own.skips_callbacks else ():
                     self._capture(profile, *made_up)
                 for compression in self._calls.before(arguments):
@@ -99,9 +100,38 @@ class Capture:
             if event := self._calls.side_call(response, task, route):
                 self.fire(*event)
 
-    def callbacks_needed(self, *, has_middleware: bool) -> tuple[list[str], list[str]]:
-        """The hooks to register, and the kinds of middleware."""
-        profiles = [self._own, *self._multiplexed_profiles()]
+    def _follow_subscriptions(self, profile: Profile) -> None:
+        """Hermes loads plugins only at its start, but takes a callback at any time."""
+        subscribed = profile.subscribed()
+        if self._ctx is not None and self._registered_for.get(profile.home) != subscribed:
+            with self._registering, _never_raising():
+                self._register(self._ctx)
+            self._registered_for[profile.home] = subscribed
+
+    def _register(self, ctx: Any) -> None:
+        """Give Hermes the callbacks that are needed, and that it does not have yet."""
+        summarised = self._summarises
+        hooks, middleware = self._callbacks_needed(has_middleware=hasattr(ctx, "register_middleware"))
+        # These two stand for the same event, which must not be captured twice.
+        hooks -= self._hooks | ({"pre_tool_call"} if TOOL_START in self._middleware else set())
+        middleware -= self._middleware | ({TOOL_START} if "pre_tool_call" in self._hooks else set())
+        if self._hooks and not (hooks or middleware) and summarised == self._summarises:
+            return
+        for hook in sorted(hooks):
+            ctx.register_hook(hook, _callback(self, hook))
+            self._hooks.add(hook)
+        callbacks = {TOOL_START: _tool_start(self), TOOL_RUN: self.missed.run_tool, MODEL_RUN: self.run_model}
+        for kind in sorted(middleware):
+            ctx.register_middleware(kind, callbacks[kind])
+            self._middleware.add(kind)
+        self.announce()
+        if MODEL_RUN in middleware and "post_auxiliary_call" not in self._hooks:
+            with _never_raising():
+                host.watch_side_calls(self.side_call)
+
+    def _callbacks_needed(self, *, has_middleware: bool) -> tuple[set[str], set[str]]:
+        """The hooks, and the kinds of middleware."""
+        profiles = [*self._profiles.values(), *self._multiplexed_profiles()]
         known = self._own.hooks
         hooks = {hook for hook in known for profile in profiles if profile.wants(hook)}
         if any(profile.wants(RESOLVED) for profile in profiles):
@@ -111,28 +141,28 @@ class Capture:
         self._summarises = any(profile.turns for profile in profiles)
         if self._summarises:
             hooks.update(turns.HOOKS, prompts.HOOKS if self._derives else ())
-        middleware = []
+        middleware = set()
         if "pre_tool_call" in hooks and not keeps_the_hook:
             hooks.remove("pre_tool_call")
-            middleware.append(TOOL_START)
+            middleware.add(TOOL_START)
         # An isolated plugin lives in another process, which no call should have to run through.
         may_wrap = has_middleware and not host.isolates_plugins()
         if self._summarises and may_wrap:
-            middleware.append(MODEL_RUN)
+            middleware.add(MODEL_RUN)
         if self._own.skips_callbacks:
             if "post_tool_call" in hooks and may_wrap:
-                middleware.append(TOOL_RUN)
+                middleware.add(TOOL_RUN)
             hooks.update([later for hook, later in missed.FOLLOWED_BY.items() if hook in hooks])
-        if hooks or middleware:
-            hooks.update(sessions.HOOKS)
-        return sorted(hooks & known), middleware
+        # These are always there, also so that each turn is a chance to notice a new subscription.
+        return hooks.union(sessions.HOOKS) & known, middleware
 
-    def announce(self, registered: list[str], middleware: list[str]) -> None:
+    def announce(self) -> None:
         """Say that this process captures, and see to what earlier ones left undelivered."""
         facts = {
             "digest": self._own.digest,
-            "registered": registered,
-            "middleware": middleware,
+            "registered": sorted(self._hooks),
+            "middleware": sorted(self._middleware),
+            "follows_config": self._ctx is not None,
             "summarises": self._summarises,
             "hooks": sorted(self._own.hooks),
             "builtin_sender": host.has_builtin_sender(),
@@ -154,8 +184,11 @@ class Capture:
     def _write(self, profile: Profile, hook: str, arguments: dict[str, Any]) -> None:
         woken = self._sessions.observe(arguments)
         subscribed = hook not in turns.FOR_RULES and profile.wants(hook)
-        # Until a restart registers the hooks, the rules would get only part of each turn.
-        followed = profile.turns if self._summarises else None
+        session = sessions.session_of(arguments)
+        if hook == "pre_llm_call":
+            self._begun_before.remember(session, not self._summarises)
+        # The rules would get only part of a turn that began before its hooks were registered.
+        followed = profile.turns if self._summarises and not self._begun_before.get(session) else None
         if not subscribed:
             if not (followed and followed.is_news(hook, arguments)):
                 return

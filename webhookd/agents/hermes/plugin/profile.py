@@ -35,9 +35,14 @@ class Profile:
         self.turns: Turns | None = None  # None until an endpoint names a summary or an alert
         self._refresh()
 
-    def wants(self, event: str) -> bool:
+    def subscribed(self) -> frozenset[str]:
+        """The names and patterns of the events that its config has named since this process began."""
         if version_of(self._config_path) != self._version:
             self._refresh()
+        return self._subscriptions.events
+
+    def wants(self, event: str) -> bool:
+        self.subscribed()
         wanted = self._wanted
         if event not in wanted:
             wanted[event] = self._subscriptions.wants(event)
