@@ -1,11 +1,14 @@
 """A deploy reaches one process at a time, so for a while their configs, keys and environments differ."""
 
+import json
+import shutil
 import threading
 
 import pytest
 
 from tests.deploy.machines import NEW_KEY, OLD_KEY, Load, data, entry, missing, numbers, out_of_order
 from tests.support.receiver import Reply
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -208,3 +211,39 @@ def test_a_deploy_of_filters_a_url_and_a_key_under_load_loses_cancels_and_strand
     totals = {data(request)["total"] for request in receiver.accepted if request.path != "/acme"}
     assert totals == {100, 200, 300, 400}
     assert host.status()["healthy"]
+
+
+def test_workers_that_all_go_back_to_an_earlier_file_go_on_sending(machine, database_url, make_receiver):
+    earlier, later = make_receiver(), make_receiver()
+    host = machine("host", database_url, entry(earlier))
+    workers = host.start_worker(), host.start_worker()
+    host.run("emit", "order.paid")
+    earlier.wait_for(1)
+    kept = shutil.copy2(host.config_path, host.path / "kept.yaml")
+
+    host.configure(entry(later), **json.loads(kept.read_text())["webhookd"])
+    eventually(lambda: all("reloaded" in worker.output for worker in workers))
+    host.run("emit", "order.paid")
+    later.wait_for(1)
+    kept.replace(host.config_path)  # It has the time that it had before.
+    eventually(lambda: all(worker.output.count("reloaded") == 2 for worker in workers))
+    host.run("emit", "order.paid")
+
+    assert host.settled(30) == {"delivered": 3}
+    assert (len(earlier.requests), len(later.requests)) == (2, 1)
+
+
+@pytest.mark.parametrize("orders", [("session", "endpoint"), ("endpoint", "session")], ids="-".join)
+def test_a_session_keeps_its_order_while_emitters_differ_in_order(machine, database_url, receiver, orders):
+    old, new = (machine(order, database_url, entry(receiver, order=order)) for order in orders)
+    new.start_worker()
+    new.outbox.emit("order.paid", {"n": 0}, session_id="customer-7")
+    receiver.wait_for(1)
+    new.run("pause", "shop")
+
+    for n in range(1, 40):
+        (old if n % 2 else new).outbox.emit("order.paid", {"n": n}, session_id="customer-7")
+    new.run("resume", "shop")
+
+    assert new.settled() == {"delivered": 40}
+    assert numbers(receiver.accepted) == list(range(40))

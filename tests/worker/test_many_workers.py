@@ -6,6 +6,7 @@ from collections import defaultdict
 from tests.support.receiver import HANG, Reply
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
+from webhookd.operations import repairs
 from webhookd.operations.status import status
 
 
@@ -104,3 +105,21 @@ def test_a_change_of_order_applies_to_the_backlog(each_rig, make_receiver):
     each_rig.drain()
 
     assert (numbers(receiver.requests), receiver.most_in_flight) == (list(range(20)), 1)
+
+
+def test_the_backlog_of_an_entry_that_all_workers_have_dropped_expires(rig, receiver):
+    other = {"name": "other", "url": receiver.url, "events": ["nothing"]}
+    rig.configure({"url": receiver.url}, other, retention={"failed": "10s"})
+    rig.start(2)
+    eventually(lambda: all(each.worker.idle_for is not None for each in rig.workers))
+    repairs.pause(rig.instance, "ci")
+    rig.emit()
+    rig.configure(other, retention={"failed": "10s"})
+    eventually(lambda: all("ci" not in each.worker._instance.config.endpoints for each in rig.workers))
+
+    def has_expired():
+        rig.advance(5)  # In steps so short that each worker sees that the other is alive.
+        time.sleep(1)
+        return rig.states() == ["expired"]
+
+    eventually(has_expired, timeout=40)

@@ -36,7 +36,7 @@ def adopt(
 
     It waits for no lock, and so also returns whether it got to all of them.
     """
-    known = endpoints.states(connection, entries)
+    known = endpoints.own(connection)
     unsettled = {
         name: None
         for name, entry in entries.items()
@@ -45,10 +45,14 @@ def adopt(
         or worker not in known[name].followers
         or _version(known[name], entry, written, moment) not in known[name].versions
     }
+    unsettled |= {name: None for name in known.keys() - entries.keys() if worker in known[name].followers}
     endpoints.create(connection, unsettled)
     locked, yielded = endpoints.lock_free(connection, unsettled), set()
     for name, state in locked.items():
-        entry, others = entries[name], [each for each in state.followers if each in alive and each != worker]
+        others = [each for each in state.followers if each in alive and each != worker]
+        if (entry := entries.get(name)) is None:
+            state.followers = others
+            continue
         # An entry that cannot be used, as when one process lacks a variable, must not stop other workers.
         version, followers = _version(state, entry, written, moment), [] if entry.hold else [worker]
         is_newest = not state.versions or version.since > state.versions[-1].since
@@ -60,6 +64,7 @@ def adopt(
             state.followers = followers
             put_in_force(connection, state, entry, moment)
         else:
+            state.followers = others  # Or two that had the entry in force would each wait for the other.
             yielded.add(name)
         if in_force:
             state.versions = [*earlier, version]

@@ -125,6 +125,7 @@ class Changes:
 
     def note_arrivals(self, lanes: Collection[Lane]) -> None:
         """A delivery that keeps failing goes again at once, now that one is behind it to probe with."""
+        lanes = order.correct_lanes(self.connection, lanes, self.states)
         self.lanes.update(lanes)
         keys = [Key(name, lane) for name, lane in lanes if lane is not None and self.states[name].wants_probe]
         if seqs := [seq for seq, past in _FIRSTS.run(self.connection, keys) if past_of(past).wants_probe]:

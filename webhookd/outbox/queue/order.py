@@ -47,6 +47,9 @@ _MAKE_DUE = (
     .where(among(_q.seq, "seqs"), _q.phase == READY)
     .values(due_at=literal_column(_DUE_AGAIN), retry_at=None)
 )
+_ARRIVED = select(_q.seq, _q.session).where(
+    _q.endpoint == bindparam("name"), _q.lane == bindparam("lane"), _q.phase == BLOCKED
+)
 _NEXT_PART = (
     select(*_q["seq", "phase", "lane", "session", "retry_at", "batch"])
     .where(_q.endpoint == bindparam("name"), _q.seq > bindparam("after"))
@@ -123,6 +126,28 @@ def reorder_some(connection: Connection, state: EndpointState, order: Order) -> 
     update_rows(connection, queue, "seq lane batch phase due_at", moved)
     start_over(connection, lanes, {state.name: state})
     state.reorder_after = max(row[0] for row in rows) if len(rows) == PART else None
+
+
+def correct_lanes(
+    connection: Connection, lanes: Collection[Lane], states: Mapping[str, EndpointState]
+) -> set[Lane]:
+    """Move arrivals that a process with another `order` queued, and return the lanes that all are now in.
+
+    Otherwise a session would be in two lanes, and one could overtake the other.
+    """
+    joined = set(lanes)
+    for name, lane in lanes:
+        state = states[name]
+        if lane is None or state.ordering in (None, "none") or state.reorder_after is not None:
+            continue
+        order: Order = "session" if state.ordering == "session" else "endpoint"
+        if lane_of(order, lane) != lane and lane not in state.leased_lanes():
+            rows = read_plain(connection, _ARRIVED, {"name": name, "lane": lane})
+            moved = [(seq, new, *place(new)) for seq, session in rows for new in [lane_of(order, session)]]
+            update_rows(connection, queue, "seq lane phase due_at", moved)
+            joined.remove((name, lane))  # A row that joins it just now must wait for its own note.
+            joined |= {(name, row[1]) for row in moved}
+    return joined
 
 
 def _not_leased(lanes: Iterable[Lane], states: Mapping[str, EndpointState]) -> list[Key]:
