@@ -1,10 +1,14 @@
 """The checker of a chaos run notices each broken promise."""
 
+import subprocess
+import sys
+
 import pytest
 
 from benchmarks.chaos.check import check
 from benchmarks.chaos.events import BLOCK, SUMMARIES, Events
 from benchmarks.chaos.facts import DATABASE_CRASH, FREEZE, KILL, Arrival, Fault
+from tests.support.programs import ROOT
 
 LANES = {1: "a", 2: "a", 3: "b", 4: None, 5: None}
 LONG_LANE = {1: "a", 2: "a", 3: "a", 4: "a", 5: None}
@@ -215,3 +219,9 @@ def test_only_the_attempt_that_was_answered_too_late_may_be_repeated():
 def test_one_kill_does_not_explain_a_second_repeat():
     thrice = [arrival(4, 20), arrival(4, 21, worker=B), arrival(4, 22, worker=B)]
     assert breaches(*thrice, faults=[strike(KILL, 20.1, worker=A)]) == {"unexplained duplicates": [4]}
+
+
+def test_each_safeguard_that_a_run_can_remove_is_where_it_expects():
+    """In a process of its own, since a removal is for good."""
+    script = "from benchmarks.chaos.safeguards import REMOVALS\nfor remove in REMOVALS.values(): remove()"
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

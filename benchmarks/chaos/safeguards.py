@@ -7,7 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from benchmarks.chaos.events import TENANTS
-from webhookd.intake import accept, states
+from webhookd.intake import accept
+from webhookd.intake.rules import States
 from webhookd.outbox import memos
 from webhookd.outbox.queue import claim, order
 
@@ -73,7 +74,7 @@ def _tenants_filter() -> None:
 
 def _rule_states() -> None:
     """What the rules know of a turn is not stored with the events."""
-    _wrap(states.States, "save", lambda *_: None)
+    _wrap(States, "save", lambda *_: None)
 
 
 REMOVALS = {
