@@ -64,7 +64,8 @@ def keys_of(record, parent=""):
     """The declared keys, with those of a nested record as `retry.max_delay`."""
     found = {}
     for name, key in schema.keys_of(record).items():
-        found |= keys_of(key.kind, f"{name}.") if isinstance(key.kind, type) else {parent + name: key}
+        path = parent + name
+        found |= keys_of(key.kind, f"{path}.") if isinstance(key.kind, type) else {path: key}
     return found
 
 

@@ -44,3 +44,4 @@ class Outcome(msgspec.Struct, frozen=True):
     retry_after: float | None = None  # seconds for which the whole endpoint should rest
     uncertain: bool = False  # the receiver may have acted on the request, though it did not say so
     gateway: bool = False  # the receiver answered as a Hermes gateway does
+    refused: bool = False  # a tenant's receiver turned down this event, and may well take others

@@ -11,8 +11,11 @@ from webhookd.config.model import Endpoint
 from webhookd.outcome import Outcome, Result
 
 BREAKER_FAILURES = 5
-LONGEST_PROBE_GAP = 30.0
+LONGEST_PROBE_GAP = 30.0  # for the operator's endpoints; a tenant's goes up to `retry.max_delay`
 RATE_MARGIN = 0.95  # network jitter bunches evenly spaced requests, and receivers count arrivals
+MANY_FAILURES = 10  # A tenant's endpoint is not disabled on fewer, and a burst of them counts as one.
+MANY_REFUSED = 50  # A tenant's receiver that refuses so many events in a row is taken to refuse all.
+_HOUR, _DAY = 3600.0, 86400.0
 
 
 class Moment(msgspec.Struct, frozen=True):
@@ -36,6 +39,16 @@ class Health(msgspec.Struct, frozen=True):
     @property
     def down(self) -> bool:
         return self.down_awake is not None
+
+
+class Streak(msgspec.Struct, frozen=True):
+    """The time in which a tenant's endpoint has had nothing but failures, on the `awake` clock."""
+
+    began: float
+    last: float  # when the latest of `failures` came
+    failures: int = 1
+    refused: int = 0  # how many events its receiver has refused
+    warnings: int = 0
 
 
 class Trouble(msgspec.Struct, frozen=True):
@@ -136,6 +149,36 @@ def after_failure(
     return _next_probe(endpoint, replace(health, down_awake=moment.awake), moment)
 
 
+def longer_streak(endpoint: Endpoint, streak: Streak | None, awake: float, *, refused: bool) -> Streak:
+    """Count a failure of a tenant's endpoint. `refused` is true for the first refusal of an event."""
+    if streak is None or _has_lapsed(endpoint, streak, awake):
+        streak = Streak(awake, awake)
+    elif awake - streak.last >= endpoint.disable_after / (3 * MANY_FAILURES):
+        streak = replace(streak, last=awake, failures=streak.failures + 1)
+    return replace(streak, refused=streak.refused + refused)
+
+
+def verdict(endpoint: Endpoint, streak: Streak | None, awake: float) -> Literal["warn", "disable"] | None:
+    """What is due for a tenant's endpoint that only fails."""
+    if streak is None or _has_lapsed(endpoint, streak, awake):
+        return None
+    if streak.warnings < warnings_due(endpoint, streak, awake):
+        return "warn"
+    is_over = awake - streak.began >= endpoint.disable_after and streak.failures >= MANY_FAILURES
+    return "disable" if is_over else None
+
+
+def warnings_due(endpoint: Endpoint, streak: Streak, awake: float) -> int:
+    """One after an hour, and one a day before it is disabled. A short `disable_after` has only the first."""
+    first = min(_HOUR, endpoint.disable_after / 2)
+    return sum(awake - streak.began >= at for at in {first, max(first, endpoint.disable_after - _DAY)})
+
+
+def _has_lapsed(endpoint: Endpoint, streak: Streak, awake: float) -> bool:
+    """Nothing was tried for so long that the endpoint may have been well meanwhile."""
+    return awake - streak.last > max(endpoint.disable_after / 2, 2 * endpoint.retry.max_delay)
+
+
 def backoff(first: float, longest: float, tries: int, chance: float) -> float:
     """Double from `first` up to `longest`, less up to a quarter so that retries do not move as a herd."""
     return min(first * 2.0 ** min(tries - 1, 60), longest) * (1 - chance / 4)
@@ -164,6 +207,8 @@ def next_time_of_day(at: time, zone: tzinfo | None, after: float) -> float:
 
 
 def _next_probe(endpoint: Endpoint, health: Health, moment: Moment) -> Health:
-    longest = min(LONGEST_PROBE_GAP, endpoint.retry.max_delay)
+    longest = endpoint.retry.max_delay
+    if endpoint.tenant is None:
+        longest = min(LONGEST_PROBE_GAP, longest)
     gap = backoff(endpoint.retry.first_delay, longest, health.probes + 1, chance=0)
     return replace(health, probes=health.probes + 1, probe_at=moment.now + gap)

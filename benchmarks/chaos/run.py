@@ -126,7 +126,8 @@ class _Run:
             concurrency=1024,
             max_size="20GiB",
             encryption_key_env="KEY",
-            tenants={"allow_networks": ["127.0.0.0/8"], "allow_http": True},
+            # By default a tenant that is healed might wait for as long again as it had been ill.
+            tenants={"allow_networks": ["127.0.0.0/8"], "allow_http": True, "retry": {"max_delay": "30s"}},
         )
 
     def write_script(self, chance: random.Random) -> None:

@@ -21,7 +21,8 @@ _SETTINGS = {
     "encryption_key_env": "KEY",
     "token_env": TOKEN_ENV,
     "public_url": "http://127.0.0.1",
-    "tenants": {"allow_networks": ["127.0.0.0/8"], "allow_http": True},
+    # The default gaps grow to hours, which would leave nothing to measure of dead endpoints.
+    "tenants": {"allow_networks": ["127.0.0.0/8"], "allow_http": True, "retry": {"max_delay": "30s"}},
 }
 
 

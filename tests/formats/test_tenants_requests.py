@@ -92,6 +92,17 @@ def test_no_status_gives_a_tenant_advice_about_the_config_or_the_proxy():
     assert judged(endpoint, 404).detail == "HTTP 404 Not Found; check the URL"
 
 
+def test_the_operators_chat_is_warned_of_an_endpoint_that_keeps_failing(endpoint):
+    extra = {
+        "endpoint": "ep_1",
+        "tenant": "acme",
+        "reason": "HTTP 503",
+        "disables_at": "2026-01-04T09:00:00Z",
+    }
+    text = body_for(endpoint(format="slack"), event("webhookd:endpoint_failing", extra))["text"]
+    assert text.startswith("Endpoint ep_1 of acme keeps failing") and "disabled at 2026-01-04" in text
+
+
 def test_the_operators_chat_is_told_whose_endpoint_was_disabled(endpoint):
     extra = {"endpoint": "ep_1", "tenant": "acme", "reason": "connection refused"}
     text = body_for(endpoint(format="slack"), event("webhookd:endpoint_disabled", extra))["text"]

@@ -106,6 +106,7 @@ def test_accepting_in_a_callers_transaction_takes_two_statements(postgres_url, r
     }
     with Outbox(database=engine, endpoints=[{"url": receiver.url, "events": ["*"]}], **settings) as outbox:
         outbox.endpoints.create(tenant="acme", url=receiver.url)
+        outbox.endpoints.create(tenant="acme", url=receiver.url, enabled=False)
         with engine.begin() as connection:
             outbox.emit("first", connection=connection)
             event.listen(connection, "before_cursor_execute", lambda *given: statements.append(given[2]))

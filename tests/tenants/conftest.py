@@ -6,7 +6,8 @@ from webhookd.signing import new_secret
 SETTINGS = {
     "encryption_key_env": "KEY",
     "public_url": "https://shop.example/hooks/",
-    "tenants": {"allow_networks": ["127.0.0.0/8"], "allow_http": True},
+    # A 400 gives a test a failed delivery.
+    "tenants": {"allow_networks": ["127.0.0.0/8"], "allow_http": True, "retry": {"final_statuses": [400]}},
 }
 
 

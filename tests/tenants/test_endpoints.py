@@ -53,7 +53,7 @@ def test_an_update_changes_only_what_it_names(each_rig):
     assert rows(each_rig) == before
 
 
-def test_a_disabled_endpoint_collects_nothing_until_it_is_enabled(rig):
+def test_a_disabled_endpoint_queues_nothing_until_it_is_enabled(rig):
     id = tenants.create(rig.instance, "acme", {"url": URL, "enabled": False}).id
     assert emit(rig, "acme").deliveries == {}
     assert tenants.update(rig.instance, id, {"description": "a"}).disabled_reason == "disabled by hand"

@@ -46,7 +46,7 @@ def test_failures_backlogs_and_holds_of_tenants_leave_the_service_healthy(each_r
     assert (after := series(each_rig)).keys() == before.keys()
     assert after[("webhookd_tenant_deliveries_pending",)] == 4
     row, about_it = status.of_endpoint(each_rig.instance, names[0])
-    assert (row.unsent, row.tenant, [each.kind for each in about_it]) == (2, "acme", ["unsent"])
+    assert (row.unsent, row.tenant, [each.kind for each in about_it]) == (2, "acme", ["down", "unsent"])
     assert status.of_endpoint(each_rig.instance, names[0], "acme") == (row, [])
 
 

@@ -25,11 +25,11 @@ TOKEN = "token-4f9c1d7e20b84a63"
 INGEST_SECRET = "ingest-8a52e6b09c1d4f37"
 GUARDED = {"token_env": "TOKEN", "ingest_secret_env": "INGEST_SECRET"}
 KEY = "whsec_a2V5LTVkMGM4ZTJhN2IxNGY5MzYtYTRlOTFjN2I="
-# Tenants' endpoints need a key. These may reach loopback.
+# Tenants' endpoints need a key. These may reach loopback, and a 400 gives a test a failed delivery.
 FOR_TENANTS = GUARDED | {
     "encryption_key_env": "KEY",
     "public_url": "https://shop.example",
-    "tenants": {"allow_networks": ["127.0.0.0/8"], "allow_http": True},
+    "tenants": {"allow_networks": ["127.0.0.0/8"], "allow_http": True, "retry": {"final_statuses": [400]}},
 }
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 

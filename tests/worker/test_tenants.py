@@ -4,12 +4,15 @@ from msgspec.structs import replace
 from tests.support.receiver import HANG
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
+from webhookd.clock import parse_iso
 from webhookd.event import to_event
+from webhookd.operations import status
 from webhookd.outbox import endpoints, tenants
 from webhookd.outbox.schema import instance
 from webhookd.outbox.tenants import DISABLED_BY_HAND, Definition, StoredEndpoint, new_id
+from webhookd.tenants import endpoints as tenants_endpoints
 
-DAY = 86400
+HOUR, DAY = 3600, 86400
 KEY = "k" * 40
 SETTINGS = {
     "encryption_key_env": "KEY",
@@ -59,6 +62,7 @@ def shop(project, database_url, monkeypatch):
     monkeypatch.setenv("KEY", KEY)
     with Shop(project, database=database_url, **SETTINGS) as shop:
         shop.configure()
+        shop.instance.config.spool_dir.mkdir(parents=True, exist_ok=True)  # Workers are woken through it.
         yield shop
 
 
@@ -105,10 +109,10 @@ def test_an_endpoint_disabled_by_hand_keeps_its_backlog_until_it_is_enabled(shop
     shop.change(id, disabled=DISABLED_BY_HAND)
     (skipped,) = shop.order("acme")
     shop.drain()
-    assert (shop.states(), skipped.skipped[0].reason) == (["pending"], "the endpoint is disabled")
+    assert (shop.states(), skipped.skipped[0].reason) == (["pending", "failed"], "the endpoint is disabled")
     shop.change(id, disabled=None)
     shop.drain()
-    assert shop.states() == ["delivered"]
+    assert shop.states() == ["delivered", "failed"]
 
 
 def test_what_is_left_for_a_deleted_endpoint_is_cancelled_and_its_state_goes(shop, receiver):
@@ -140,30 +144,139 @@ def stay_awake(shop, seconds):
     shop.advance(seconds)
 
 
+def retry_for(shop, hours, step=4):
+    """Let the first delivery be retried once in each step, unless its endpoint is disabled by then."""
+    for _ in range(hours // step):
+        made = shop.wait_for_attempts(1).attempts
+        stay_awake(shop, step * HOUR)
+        eventually(lambda: (first := shop.deliveries()[0]).attempts > made or first.state == "failed")  # noqa: B023
+
+
+def allow(shop, *entries, **keys):
+    shop.configure(*entries, tenants=SETTINGS["tenants"] | keys)
+
+
 @pytest.mark.parametrize("answer", [400, 500, None])
-def test_an_endpoint_that_only_fails_is_disabled_and_the_operator_told(shop, make_receiver, answer):
+def test_the_operator_is_warned_twice_before_an_endpoint_is_disabled(shop, make_receiver, answer):
     own, theirs = make_receiver(), make_receiver(answer or 200)
     if answer is None:
         theirs.down()
     shop.configure({"url": own.url, "events": ["webhookd:*"]})
     id = shop.add("acme", theirs.url)
-    shop.order("acme", count=6)
+    shop.order("acme")
+    began = shop.clock.now()
     shop.start()
-    shop.wait_for_attempts(1)
-    shop.stop()
-    stay_awake(shop, 3 * DAY + 60)
+    retry_for(shop, 44)
+    assert len(shop.deliveries(endpoint="ci")) == 1
+    retry_for(shop, 24)
+    assert (len(shop.deliveries(endpoint="ci")), shop.stored(id).disabled) == (2, None)
+    retry_for(shop, 4)
+    *warnings, last = (request.json for request in own.wait_for(3))
+    shop.advance(60)
+    eventually(lambda: shop.states(endpoint=id) == ["failed"])
+    for warning in warnings:
+        assert (warning["hook_event_name"], warning["extra"]["tenant"]) == (
+            "webhookd:endpoint_failing",
+            "acme",
+        )
+        assert parse_iso(warning["extra"]["disables_at"]) == pytest.approx(began + 3 * DAY, abs=600)
+    assert last["hook_event_name"] == "webhookd:endpoint_disabled"
+    assert last["extra"] == {"endpoint": id, "tenant": "acme", "reason": shop.stored(id).disabled}
+
+
+def test_disable_after_sets_the_time_and_shortens_the_gaps(shop, make_receiver):
+    allow(shop, disable_after="12h")
+    id = shop.add("acme", make_receiver(503).url)
     shop.order("acme")
     shop.start()
-    (told,) = own.wait_for(1)
-    shop.advance(60)
-    eventually(lambda: set(shop.states(endpoint=id)) == {"failed"})
-    extra = told.json["extra"]
-    assert told.json["hook_event_name"] == "webhookd:endpoint_disabled"
-    assert (extra["endpoint"], extra["tenant"], extra["reason"]) == (id, "acme", shop.stored(id).disabled)
-    assert len(shop.deliveries(endpoint="ci")) == 1
+    retry_for(shop, 11, step=1)
+    assert shop.stored(id).disabled is None
+    retry_for(shop, 1, step=1)
+    assert "nothing but fail for 12h" in eventually(lambda: shop.stored(id).disabled)
+
+
+@pytest.mark.parametrize(("burst", "quiet_days"), [(1, [3.1]), (30, [3.1]), (30, [1.1] * 3)])
+def test_failures_with_quiet_days_between_do_not_disable(shop, receiver, burst, quiet_days):
+    if burst > 1:
+        allow(shop, retry={"final_statuses": [400]})
+    id = shop.add("acme", receiver.url)
+    receiver.script(*[400] * (burst + len(quiet_days) - 1))
+    receiver.default = 503
+    shop.order("acme", count=burst)
+    for days in quiet_days:
+        shop.start()
+        eventually(lambda: all(each.attempts for each in shop.deliveries()))
+        shop.stop()
+        stay_awake(shop, days * DAY)
+        shop.order("acme")
+    shop.start()
+    shop.wait_for_attempts(1, place=-1)
+    assert shop.stored(id).disabled is None
+
+
+@pytest.mark.parametrize("answer", [301, 400, 422, 503])
+def test_any_failing_answer_is_retried_at_gaps_that_grow_to_hours(shop, make_receiver, answer):
+    receiver = make_receiver(answer)
+    allow(shop, retry={"first_delay": "30m"})
+    id = shop.add("acme", receiver.url)
+    shop.order("acme")
+    shop.start()
+    for made in range(1, 9):
+        assert shop.wait_for_attempts(made).state == "pending"
+        gap = status.of_endpoint(shop.instance, id)[0].next_attempt_at.timestamp() - shop.clock.now()
+        stay_awake(shop, gap + 1)
+    assert 2 * HOUR < gap <= 4 * HOUR
+    receiver.default = 200
+    shop.wait_for_attempts(9)
+    shop.advance(4 * HOUR)
+    eventually(lambda: shop.states() == ["delivered"])
+
+
+def test_events_that_a_receiver_refuses_do_not_hold_up_those_that_it_takes(shop, make_receiver):
+    allow(shop, retry={"first_delay": "1h"})
+    id = shop.add("acme", make_receiver(lambda request: 200 if "good" in request.json["data"] else 422).url)
+    shop.order("acme", count=12)
+    shop.start()
+    eventually(lambda: all(each.attempts for each in shop.deliveries()))
+    assert tenants_endpoints.get(shop.instance, id).health == "failing"
+    shop.order("acme", good=True)
+    eventually(lambda: shop.states() == ["pending"] * 12 + ["delivered"])
+    assert tenants_endpoints.get(shop.instance, id).health == "ok"
+
+
+def test_what_a_disabled_endpoint_misses_is_kept_once_and_says_why(shop, receiver):
+    id = shop.add("acme", receiver.url)
+    shop.change(id, disabled="it answered 410 Gone")
+    receipts = shop.order("acme", count=2, event_id="1")
+    shop.change(id, disabled=None)
+    (later,) = shop.order("acme", event_id="1")
+    (kept,) = shop.deliveries()
+    assert [each.duplicate for each in (*receipts, later)] == [False, True, True]
+    assert (kept.state, kept.detail) == ("failed", "the endpoint was disabled, as it answered 410 Gone")
+    assert later.deliveries == {id: kept.id}
+
+
+@pytest.mark.parametrize("flooder", ["disabled", "healthy"])
+def test_a_flood_costs_only_its_own_history_when_room_is_short(shop, receiver, flooder):
+    shop.configure(max_size="2MiB")
+    few, many = shop.add("few", receiver.url), shop.add(flooder, receiver.url)
+    shop.add("other", receiver.url)
+    for id in (few, many) if flooder == "disabled" else (few,):
+        shop.change(id, disabled=DISABLED_BY_HAND)
+    shop.order("few", count=30)
+    if flooder == "disabled":
+        shop.order("other", count=30)
+    for batch in range(1, 7):
+        shop.order(flooder, count=20, text="x" * 20_000)
+        shop.drain()
+        assert batch > 3 or len(shop.states(tenant=flooder)) == 20 * batch
+    assert 30 < len(shop.states(tenant=flooder)) < 120
+    assert shop.states(tenant="few") == ["failed"] * 30
+    assert shop.states(tenant="other") == ["delivered"] * (30 if flooder == "disabled" else 0)
 
 
 def test_an_old_failure_does_not_disable_an_endpoint_that_works_again(shop, receiver):
+    allow(shop, retry={"final_statuses": [400]})
     id = shop.add("acme", receiver.url)
     receiver.script(400, 200, 400)
     for wait in (4 * DAY, 1, 0):

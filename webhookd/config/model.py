@@ -228,6 +228,7 @@ class Endpoint:
     previous_secret_until: float | None = None  # when `previous_secret` stops signing
     allow_networks: Networks | None = None  # It may reach these and public addresses; with None, any at all.
     allow_http: bool = True
+    disable_after: float = 72 * _HOUR
 
     keys: frozenset[str] = frozenset()  # the keys that the entry spells out; they beat a format's defaults
     line: int = 0
@@ -255,6 +256,11 @@ class Retention(Record):
 
 
 @dataclass(frozen=True)
+class TenantsRetry(Retry):
+    max_delay: float = key(DELAY, "The longest wait", 4 * _HOUR)
+
+
+@dataclass(frozen=True)
 class Tenants(Record):
     allow_networks: Networks = key(
         kinds.list_of(kinds.parsed(units.parse_network)),
@@ -263,6 +269,17 @@ class Tenants(Record):
     )
     allow_http: bool = key(FLAG, "Whether a tenant's URL may begin with `http://`", False)
     max_endpoints: int = key(kinds.whole_number(1, 1000), "The most endpoints that one tenant can have", 20)
+    retry: Retry = key(TenantsRetry, "When to try a tenant's endpoint again", TenantsRetry())
+    disable_after: float = key(DELAY, "How long an endpoint may do nothing but fail", 72 * _HOUR)
+
+    @classmethod
+    def from_keys(cls, given: dict[str, Any], env: Environment) -> Self:
+        """Disabling takes many failures, so the default gaps shrink with the time that is allowed."""
+        tenants = cls(**given)
+        retry, part = tenants.retry, tenants.disable_after / cls.disable_after
+        if part < 1 and retry.max_delay == TenantsRetry.max_delay:
+            retry = replace(retry, max_delay=max(retry.max_delay * part, retry.first_delay))
+        return replace(tenants, retry=retry)
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,9 @@ def read_answer(
         outcome = _by_own_rule(endpoint.success_when, answer, outcome)
     elif answer.gap and answer.status == 200 and endpoint.format in _MAY_REFUSE_WITH_200:
         outcome = _unread(answer, outcome) if _json_gap(answer, _parsed(answer)) is Gap.CUT else outcome
+    if not own and outcome.result is Result.REJECTED:
+        # Standard Webhooks retries these too. A redirect is about the endpoint, and not about the event.
+        outcome = replace(outcome, result=Result.ERROR, refused=answer.status >= 400)
     if answer.status >= 300:
         outcome = _overruled(outcome, endpoint.retry)
     rest = outcome.retry_after

@@ -57,7 +57,9 @@ def condition(endpoint: EndpointFacts) -> Condition:
         return "paused"
     if state.health.down:
         return "down"
-    return "failing" if state.health.failures else "unknown" if state.health.untried else "ok"
+    if state.health.failures or state.streak:
+        return "failing"
+    return "unknown" if state.health.untried else "ok"
 
 
 def judge_endpoint(endpoint: EndpointFacts) -> list[Finding]:

@@ -12,7 +12,7 @@ from webhookd.config.model import Config, Endpoint, Settings, is_endpoint_id
 from webhookd.event import Event, Receipt, Skip, delivery_id
 from webhookd.filters import loop_guard_reason
 from webhookd.intake import alerts
-from webhookd.intake.prepare import Prepared, Preparer, match_tenants
+from webhookd.intake.prepare import DISABLED, Prepared, Preparer, match_tenants
 from webhookd.intake.rules import Outputs, Rules
 from webhookd.outbox import Connection, endpoints, memos, rules, tenants
 from webhookd.outbox.capacity import NOT_COLLECTING
@@ -191,6 +191,7 @@ def _address(
         skip_rows += [
             (now, event.name, event.session_id, skip.endpoint, skip.reason, event.tenant)
             for skip in own_skips
+            if event.tenant is None or skip.reason != DISABLED  # That one is in the log, as a delivery.
         ]
     skips.add(connection, skip_rows, callers_transaction=callers_transaction)
     return receipts
@@ -203,8 +204,9 @@ def _choose_endpoints(event: Prepared, routes: Routes) -> tuple[Skip, ...]:
     for endpoint in match.endpoints:
         if event.woken and (reason := loop_guard_reason(endpoint, gateway=endpoint.name in routes.gateways)):
             skipped.append(Skip(endpoint.name, reason))
-        elif endpoint.name in routes.stopped:  # It gets a failed delivery, which can be seen and replayed.
-            skipped.append(Skip(endpoint.name, NOT_COLLECTING))
+        elif endpoint.name in routes.stopped or not endpoint.enabled:
+            # It gets a failed delivery, which can be seen and replayed.
+            skipped.append(Skip(endpoint.name, NOT_COLLECTING if endpoint.enabled else DISABLED))
             event.overflow[endpoint] = delivery_id(event.seed, endpoint.name)
         else:
             event.deliveries[endpoint] = delivery_id(event.seed, endpoint.name)
@@ -216,7 +218,7 @@ def _find_repeats(connection: Connection, events: Sequence[Prepared], now: float
     keys = {
         e.seed: memos.key("event", e.event.event_id, e.tenant)
         for e in events
-        if e.event.event_id and e.deliveries
+        if e.event.event_id and (e.deliveries or any(not endpoint.enabled for endpoint in e.overflow))
     }
     first = {key: seed for seed, key in reversed(keys.items())}
     if taken := first.keys() - memos.claim(connection, first, now):

@@ -55,7 +55,7 @@ log = logging.getLogger("webhookd")
 
 _READ_OF_AN_ID = 2000  # characters; more than a column keeps, so that a secret is not cut in two
 _MASK = MASK.encode()
-_DISABLED = "the endpoint is disabled"
+DISABLED = "the endpoint is disabled"
 
 
 class Match(msgspec.Struct, frozen=True, gc=False):
@@ -196,13 +196,12 @@ def match_tenants(event: Prepared, endpoints: Sequence[Endpoint]) -> Match:
     """Match an event to its tenant's endpoints, which only a transaction can read."""
     if not (subscribers := [endpoint for endpoint in endpoints if subscribes(endpoint, event.name)]):
         return _NO_SUBSCRIBER
-    skipped = tuple(Skip(endpoint.name, _DISABLED) for endpoint in subscribers if not endpoint.enabled)
-    return Match([endpoint for endpoint in subscribers if endpoint.enabled], skipped)
+    return Match(subscribers)
 
 
 def _reason_to_skip(endpoint: Endpoint, event: Event) -> str | None:
     if not endpoint.enabled:
-        return _DISABLED
+        return DISABLED
     if event.name == f"{OWN_PREFIX}endpoint_down" and event.extra.get("endpoint") == endpoint.name:
         return "it is the endpoint that is down"
     if endpoint.clear_when_answered and event.name == PROMPT_RESOLVED:

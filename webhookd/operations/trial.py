@@ -24,6 +24,8 @@ from webhookd.instance import Instance
 from webhookd.operations.delivery import Attempt, ShownRequest, as_text, request_for, shown
 from webhookd.operations.endpoints import endpoints_of, find_endpoint
 from webhookd.outbox import endpoints
+from webhookd.outbox.queue import repairs
+from webhookd.outcome import Result
 from webhookd.redaction import masked_paths
 from webhookd.transports.client import Client
 
@@ -132,6 +134,14 @@ def _skip_reason(endpoint: Endpoint, event: Event, gateway: bool) -> str | None:
     return skip_reason(endpoint, event, gateway=gateway)
 
 
+def _end_wait(instance: Instance, name: str) -> None:
+    """A tenant's endpoint that has passed a test need not wait hours for its next retry."""
+    database = instance.database
+    if any(state.streak for state in database.read(lambda c: endpoints.states(c, [name])).values()):
+        database.write(lambda c: repairs.try_now(c, [name], database.moment(c).now), brief=False)
+        instance.wake_workers()
+
+
 async def _try(instance: Instance, endpoint: Endpoint, event: Event, client: Client | None) -> Trial:
     if endpoint.problem:
         return Trial(endpoint.name, problem=endpoint.problem)
@@ -159,6 +169,8 @@ async def _try(instance: Instance, endpoint: Endpoint, event: Event, client: Cli
     except ShortageError as error:
         problem = "the sender cannot make requests just now" if endpoint.tenant else str(error)
         return Trial(endpoint.name, problem=problem)
+    if endpoint.tenant is not None and outcome.result is Result.DELIVERED:
+        await asyncio.to_thread(_end_wait, instance, endpoint.name)
     attempt = Attempt(
         number=1,
         started_at=datetime.fromtimestamp(now, UTC),

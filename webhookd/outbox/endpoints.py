@@ -63,7 +63,7 @@ class EndpointState(msgspec.Struct, omit_defaults=True):
     last_success_at: float | None = None
     last_error: str | None = None
     health: Health = Health()
-    failing_awake: float | None = None  # since when a tenant's endpoint has had nothing but failures
+    streak: policy.Streak | None = None  # Only a tenant's endpoint has one.
     # Failures before this time were the endpoint's fault, and do not count toward `order_timeout`.
     excused_at: float = 0.0
     afresh_awake: float = 0.0  # Nor does time before this count toward `give_up_after`.

@@ -81,7 +81,7 @@ def adopt(
 def put_in_force(connection: Connection, state: EndpointState, entry: Endpoint, moment: Moment) -> None:
     """What went wrong under the entry's last form is forgiven. The caller holds the lock, and saves."""
     if state.fingerprint is not None:
-        state.gateway, state.failing_awake, state.pace = False, None, None
+        state.gateway, state.streak, state.pace = False, None, None
         state.next_start = state.rest_until = 0.0
         if state.paused != PAUSED_BY_HAND:
             state.paused = None

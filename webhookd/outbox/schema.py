@@ -129,7 +129,8 @@ unsent = Table(
     Column("detail", Text),
     _required("finished_at", Double),
     Column("counts", Boolean),  # against health, until a person replays or dismisses it
-    Column("overflow", Boolean),  # It was never queued, because its endpoint had stopped collecting.
+    # Set if it was never queued: true if its endpoint had stopped collecting, and false if that was disabled.
+    Column("overflow", Boolean),
     Index("webhookd_unsent_state", "state", "seq"),
     Index("webhookd_unsent_endpoint", "endpoint", "state", "seq"),
     Index("webhookd_unsent_finished", "state", "finished_at"),

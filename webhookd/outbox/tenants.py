@@ -21,6 +21,7 @@ from webhookd.policy import Moment
 DISABLED_BY_HAND = "disabled by hand"
 # A tenant may read this, so it names neither the key nor its variable.
 UNREADABLE = "the endpoint cannot be decrypted just now"
+_DEFAULTS = Tenants()
 
 
 class Definition(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -54,14 +55,16 @@ class StoredEndpoint(msgspec.Struct, frozen=True):
         """Raises MissingKeyError or DamagedError."""
         return msgspec.json.decode(cipher.open(self.sealed), type=Definition)
 
-    def for_queueing(self) -> Endpoint:
-        """As much of the Endpoint as is needed to match an event and to queue it."""
+    def for_queueing(self, tenants: Tenants = _DEFAULTS) -> Endpoint:
+        """As much of the Endpoint as is needed to match an event, to queue it and to give up on it."""
         return Endpoint(
             self.id,
             tenant=self.tenant,
             events=self.events,
             enabled=not self.disabled,
             fingerprint=self.fingerprint,
+            retry=tenants.retry,
+            disable_after=tenants.disable_after,
         )
 
     def to_endpoint(self, cipher: Cipher, tenants: Tenants, network: Mapping[str, str]) -> Endpoint:
@@ -86,10 +89,19 @@ class StoredEndpoint(msgspec.Struct, frozen=True):
             timeout=given.timeout,
             format="standard",
             signature=("standard",),
+            retry=tenants.retry,
+            disable_after=tenants.disable_after,
             allow_networks=tenants.allow_networks,
             allow_http=tenants.allow_http,
             network=network,
         )
+
+
+def why_unsent(disabled: str) -> str:
+    """What a delivery says that failed because its endpoint is disabled."""
+    if disabled == DISABLED_BY_HAND:
+        return f"the endpoint was {disabled}"
+    return f"the endpoint was disabled, as {disabled}"
 
 
 def new_id(now: float) -> str:
@@ -161,7 +173,7 @@ def reseal(connection: Connection, sealed: Sequence[tuple[StoredEndpoint, bytes]
 
 def disable(connection: Connection, state: endpoints.EndpointState, reason: str) -> None:
     """The caller holds the endpoint's lock, and saves its `state`."""
-    state.fingerprint, state.failing_awake = secrets.token_hex(8), None
+    state.fingerprint, state.streak = secrets.token_hex(8), None
     theirs = update(tenant_endpoints).where(_t.id == state.name)
     connection.execute(theirs.values(disabled=reason, fingerprint=state.fingerprint))
 

@@ -12,14 +12,17 @@ import msgspec
 from msgspec.structs import replace
 
 from webhookd.cipher import Cipher
-from webhookd.config.model import is_endpoint_id
+from webhookd.config.model import Endpoint, is_endpoint_id
 from webhookd.config.units import show_rate
 from webhookd.errors import DamagedError, FieldError, MissingKeyError, NotFoundError, UsageError
 from webhookd.event import TenantId, check_tenant
+from webhookd.health.facts import EndpointFacts
+from webhookd.health.judge import Condition, condition
 from webhookd.instance import Instance
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
-from webhookd.outbox import Connection, memos, tenants
+from webhookd.outbox import Connection, endpoints, memos, tenants
+from webhookd.outbox.endpoints import EndpointState, States
 from webhookd.outbox.history import retention, skips, tallies
 from webhookd.outbox.queue import repairs as queue_repairs
 from webhookd.outbox.tenants import (
@@ -46,6 +49,7 @@ class TenantEndpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     headers: dict[str, str]  # Any value may be a credential, so each is HIDDEN.
     enabled: bool
     disabled_reason: str | None
+    health: Condition
     rate_limit: str | None  # such as 5/s
     timeout: float
     created_at: datetime
@@ -58,12 +62,16 @@ class TenantEndpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
         return f"TenantEndpoint(id={self.id!r}, tenant={self.tenant!r}, events={self.events!r})"
 
 
-def shown(stored: StoredEndpoint, cipher: Cipher, now: float, *, with_secret: bool = False) -> TenantEndpoint:
+def shown(
+    stored: StoredEndpoint, states: States, cipher: Cipher, now: float, *, with_secret: bool = False
+) -> TenantEndpoint:
     try:
         given, problem = stored.definition(cipher), None
     except (MissingKeyError, DamagedError):
         given, problem = Definition(url="", secret=""), UNREADABLE
     until = given.previous_secret_until or 0
+    entry = Endpoint(stored.id, tenant=stored.tenant, enabled=not stored.disabled, problem=problem)
+    state = states.get(stored.id) or EndpointState(stored.id, stored.tenant)
     return TenantEndpoint(
         id=stored.id,
         tenant=stored.tenant,
@@ -73,6 +81,7 @@ def shown(stored: StoredEndpoint, cipher: Cipher, now: float, *, with_secret: bo
         headers=dict.fromkeys(given.headers, HIDDEN),
         enabled=not stored.disabled,
         disabled_reason=stored.disabled,
+        health=condition(EndpointFacts(entry, state, now)),
         rate_limit=show_rate(given.rate_limit) if given.rate_limit else None,
         timeout=given.timeout,
         created_at=datetime.fromtimestamp(stored.created_at, UTC),
@@ -105,19 +114,24 @@ def create(instance: Instance, tenant: TenantId, fields: Mapping[str, Any]) -> T
         tenants.save(connection, instance.database.moment(connection), new)
 
     instance.database.write(write)
-    return shown(new, cipher, now, with_secret=True)
+    return shown(new, {}, cipher, now, with_secret=True)
 
 
 def get(instance: Instance, id: str, tenant: TenantId | None = None) -> TenantEndpoint:
     stored = instance.database.read(lambda connection: _find(connection, id, tenant))
-    return shown(stored, instance.intake.cipher, instance.clock.now())
+    return _with_health(instance, [stored])[0]
 
 
 def list_(instance: Instance, tenant: TenantId) -> list[TenantEndpoint]:
     """The oldest first."""
     owners = [check_tenant(tenant)]
     found = instance.database.read(lambda connection: tenants.of(connection, owners))
-    return [shown(stored, instance.intake.cipher, instance.clock.now()) for stored in found]
+    return _with_health(instance, found)
+
+
+def _with_health(instance: Instance, found: list[StoredEndpoint]) -> list[TenantEndpoint]:
+    states = instance.database.read(lambda c: endpoints.states(c, [each.id for each in found]))
+    return [shown(stored, states, instance.intake.cipher, instance.clock.now()) for stored in found]
 
 
 def update(
@@ -175,7 +189,7 @@ def _change(
         if (changed, new) != (stored, old):  # A save would also cut short the backoff and Retry-After.
             changed = replace(changed, sealed=new.seal(cipher))
             tenants.save(connection, instance.database.moment(connection), changed)
-        return shown(changed, cipher, now, with_secret=with_secret)
+        return shown(changed, endpoints.states(connection, [id]), cipher, now, with_secret=with_secret)
 
     result = instance.database.write(write, brief=False)
     instance.wake_workers()

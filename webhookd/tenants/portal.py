@@ -216,9 +216,16 @@ def edit(visit: Visiting, own: Named, fields: OpenForm) -> Response:
 
 
 @router.post("/endpoint/enable")
-def enable(visit: Visiting, own: Named) -> Response:
-    tenants.update(visit.instance, own.id, {"enabled": True}, visit.tenant)
-    return visit.see("/endpoint", name=own.id)
+def enable(visit: Visiting, own: Named, fields: OpenForm) -> Response:
+    instance, missed = visit.instance, log.Filter(endpoint=own.id, tenant=visit.tenant)
+    if "replay" not in fields:
+        tenants.update(instance, own.id, {"enabled": True}, visit.tenant)
+        return visit.see("/endpoint", name=own.id)
+    # What it missed is queued first, so that no new event overtakes it. Then comes what failed meanwhile.
+    queued = repairs.replay(instance, repairs.to_replay(instance, missed))
+    tenants.update(instance, own.id, {"enabled": True}, visit.tenant)
+    queued += repairs.replay(instance, repairs.to_replay(instance, missed))
+    return visit.see("/endpoint", name=own.id, did="replay" if queued else None, count=len(set(queued)))
 
 
 @router.post("/endpoint/disable")

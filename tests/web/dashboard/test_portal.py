@@ -5,12 +5,15 @@ import logging
 import re
 import socket
 
+import pytest
+
 from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from tests.web.dashboard.customers import MARKUP, addresses_in, text_of
-from tests.web.served import entry
-from webhookd.operations import repairs
+from tests.web.served import FOR_TENANTS, entry
+from webhookd.operations import log, repairs, status
 from webhookd.operations.endpoints import find_endpoint
+from webhookd.outbox.schema import instance as instance_row
 from webhookd.tenants import endpoints as tenants
 
 URL = "https://example.com/in"
@@ -130,6 +133,88 @@ def test_a_disabled_endpoint_says_why_and_can_be_enabled_and_replayed(customer, 
     eventually(lambda: delivery in listed(customer.get("/deliveries?state=delivered")), timeout=60)
     assert "Someone disabled" in customer.post("/endpoint/disable", data={"name": id}).text
     assert customer.gets_event() == {}
+
+
+def enable_and_send(customer, id, count):
+    page = customer.get("/endpoint", params={"name": id})
+    (form,) = [each for each in page.text.split("<form") if f"Enable and send {count} missed" in each]
+    fields = dict(re.findall(r'name="(\w+)" value="([^"]*)"', form.partition("</form>")[0]))
+    assert f"{count} deliveries queued" in text_of(customer.post("/endpoint/enable", data=fields))
+
+
+@pytest.mark.parametrize("how", ["by hand", "410"])
+def test_enabling_offers_to_send_what_was_missed_in_order(customer, receiver, how):
+    id, first = customer.has_endpoint(receiver.url), 0
+    if how == "410":
+        receiver.script(410)
+        customer.gets_event(extra={"n": 0})
+        eventually(lambda: not customer.endpoints[0].enabled)
+        customer.instance.clock.advance(60)
+        customer.wait_for(1, "failed")
+        first = 1
+    else:
+        customer.post("/endpoint/disable", data={"name": id})
+    for n in range(first, 40):
+        customer.gets_event(extra={"n": n})
+    customer.wait_for(40, "failed")
+    assert customer.endpoints[0].health == "disabled"
+    assert "the endpoint was disabled" in text_of(customer.get("/deliveries")).lower()
+
+    enable_and_send(customer, id, 40)
+    customer.wait_for(40, "delivered")
+    assert [request.json["data"]["n"] for request in receiver.accepted] == list(range(40))
+
+
+def test_after_three_days_away_a_receiver_gets_every_event(serve_tenants, customer_of, make_receiver):
+    own, theirs = make_receiver(), make_receiver(503)
+    service = serve_tenants(entry(own.url, events=["webhookd:*"]))
+    customer = customer_of(service)
+    id, instance = customer.has_endpoint(theirs.url), customer.instance
+    four_hours = instance_row.update().values(awake=instance_row.c.awake + 4 * 3600)
+
+    def attempts():
+        return sum(each.attempts for each in log.deliveries(instance, log.Filter(endpoint=id), 100))
+
+    for n in range(21):
+        made = attempts()
+        customer.gets_event(extra={"n": n})
+        instance.database.write(lambda connection: connection.execute(four_hours))
+        instance.clock.advance(4 * 3600)
+        instance.wake_workers()
+        eventually(lambda made=made: attempts() > made or not customer.endpoints[0].enabled)
+    told = [request.json["hook_event_name"] for request in own.wait_for(3)]
+    assert told == ["webhookd:endpoint_failing"] * 2 + ["webhookd:endpoint_disabled"]
+    instance.clock.advance(60)
+    customer.wait_for(21, "failed")
+
+    theirs.default, customer = 200, customer_of(service)  # The first link has expired.
+    enable_and_send(customer, id, 21)
+    customer.wait_for(21, "delivered")
+    assert [request.json["data"]["n"] for request in theirs.accepted] == list(range(21))
+
+
+@pytest.mark.parametrize("way", ["try now", "edit", "test"])
+def test_a_customer_can_cut_the_wait_for_a_probe_short(serve_tenants, customer_of, make_receiver, way):
+    receiver, allowed = make_receiver(503), FOR_TENANTS["tenants"] | {"retry": {"first_delay": "2h"}}
+    customer = customer_of(serve_tenants(tenants=allowed))
+    id = customer.has_endpoint(receiver.url)
+    for _ in range(5):
+        customer.gets_event()
+    eventually(lambda: customer.endpoints[0].health == "down")
+    page = customer.get("/endpoint", params={"name": id})
+    next_try = status.of_endpoint(customer.instance, id)[0].next_attempt_at
+    assert next_try.timestamp() > customer.instance.clock.now() + 3600
+
+    receiver.default = 200
+    if way == "try now":
+        (address,) = [each for each in addresses_in(page) if "/confirm" in each]
+        customer.post("/replay", data=hidden_in(customer.get(address)))
+    elif way == "edit":
+        form = customer.get("/endpoint/edit", params={"name": id})
+        customer.post(form.url, data=typed_in(form) | {"description": "mended"})
+    else:
+        customer.post("/endpoint/test", data={"name": id, "event": "order.paid"})
+    customer.wait_for(5, "delivered")
 
 
 def test_lists_and_replays_stay_within_the_tenant_whatever_is_asked(serve_tenants, customer_of, receiver):

@@ -78,7 +78,7 @@ def test_a_customer_adds_a_url_and_sees_it_through_to_deleting_it(
     sees(f"Test of {url}")
     expect(page.locator(".badge")).to_have_text("Delivered")
     follow(page, "Deliveries")
-    receiver.script(Reply(422, {"error": "no such order"}))
+    receiver.script(Reply(400, {"error": "no such order"}))
     customer = customer_of(service)
     customer.gets_event("order.paid", extra={"order": 7})
     expect(page.locator(".deliveries .badge")).to_have_text("Failed")

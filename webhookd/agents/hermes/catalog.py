@@ -43,7 +43,7 @@ GATEWAY_EVENTS = frozenset(
 )
 OWN_EVENTS = frozenset(
     {"webhookd:endpoint_down", "webhookd:endpoint_up", "webhookd:delivery_failed", "webhookd:outbox_full"}
-    | {"webhookd:unhealthy", "webhookd:healthy", "webhookd:endpoint_disabled"}
+    | {"webhookd:unhealthy", "webhookd:healthy", "webhookd:endpoint_failing", "webhookd:endpoint_disabled"}
 )
 KNOWN_EVENTS = PLUGIN_EVENTS | GATEWAY_EVENTS | OWN_EVENTS | DERIVED_EVENTS
 
@@ -138,6 +138,7 @@ GROUPS = {
     "webhookd's own (a plain * leaves them out)": {
         "webhookd:endpoint_down": "An endpoint is down, keeps failing, or is held by a fault",
         "webhookd:endpoint_up": "It takes deliveries again",
+        "webhookd:endpoint_failing": "A tenant's endpoint keeps failing, and will be disabled",
         "webhookd:endpoint_disabled": "A tenant's endpoint is disabled, as it is gone or has only failed",
         "webhookd:delivery_failed": "A delivery fails for good, or expires",
         "webhookd:outbox_full": "The outbox reaches `max_size`",

@@ -124,6 +124,12 @@ _EXTRAS: dict[str, dict[str, Any]] = {
     | {"tool": "terminal", "count": 5, "input": '{"command":"pytest -q"}', "failed": True},
     "webhookd:unhealthy": {"endpoint": None, "reason": "the spool is full"},
     "webhookd:healthy": {"endpoint": None, "reason": None},
+    "webhookd:endpoint_failing": {
+        "endpoint": "example",
+        "tenant": "acme",
+        "reason": "connection refused",
+        "disables_at": "2026-01-04T09:00:00Z",
+    },
     "webhookd:endpoint_disabled": {"endpoint": "example", "tenant": "acme", "reason": "connection refused"},
     "webhookd:": {"endpoint": "example", "reason": "connection refused"},
 }

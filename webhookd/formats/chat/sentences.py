@@ -62,6 +62,11 @@ def _endpoint(facts: Facts, how: str) -> Said:
     return join(" ", "Endpoint", facts.word("extra.endpoint"), how), facts.text("extra.reason")
 
 
+def _failing(facts: Facts) -> Said:
+    said = _endpoint(facts, join(" ", put("of {}", facts.word("extra.tenant")), "keeps failing"))
+    return *said, put("If that goes on, it is disabled at {}", facts.word("extra.disables_at"))
+
+
 def _disabled(facts: Facts) -> Said:
     return _endpoint(facts, join(" ", put("of {}", facts.word("extra.tenant")), "is disabled"))
 
@@ -72,6 +77,7 @@ _BY_NAME: dict[str, Sentence] = {
     "webhookd:delivery_failed": _deliveries_failed,
     "webhookd:endpoint_down": lambda facts: _endpoint(facts, "is down"),
     "webhookd:endpoint_up": lambda facts: _endpoint(facts, "is up again")[:1],
+    "webhookd:endpoint_failing": _failing,
     "webhookd:endpoint_disabled": _disabled,
     "webhookd:unhealthy": saying("webhookd needs attention", "extra.reason"),
     "webhookd:healthy": saying("webhookd is well again"),

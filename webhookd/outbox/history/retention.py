@@ -14,6 +14,8 @@ from webhookd.outbox.schema import State, attempts, deliveries, events, queue, u
 BATCH = 500
 FIRST_KEPT, LAST_KEPT = 10, 40  # of a delivery's attempts
 _OVERFLOW_KEPT = 10  # So many of the newest stay however full the outbox is, so that they can be seen.
+_MISSED_SHARE = 0.125  # Of the size to prune to: so much of what disabled endpoints missed outlasts history.
+_MISSED_SAMPLE = 10_000  # The newest, from which sizes are judged, so that no statement reads them all.
 
 _a, _u = attempts.c, unsent.c
 _detail, _response, _url = (func.coalesce(func.length(each), 0) for each in _a["detail", "response", "url"])
@@ -35,7 +37,15 @@ _DELETE_EVENTS = (
     .where(among(events.c.seq, "seqs"), ~exists().where(deliveries.c.event_seq == events.c.seq))
     .returning(events.c.size)
 )
-_overflow = select(_u.seq).where(_u.overflow.is_not(None))
+_overflow = select(_u.seq).where(_u.overflow.is_not(None), _u.overflow)
+_MISSED = select(_u.seq).where(_u.overflow.is_not(None), ~_u.overflow)
+_sample = _MISSED.add_columns(_u.endpoint).order_by(_u.seq.desc()).limit(_MISSED_SAMPLE).subquery()
+_MISSED_SIZES = (
+    select(func.sum(events.c.size + capacity.ROW_BYTES), func.count(), _sample.c.endpoint)
+    .join_from(_sample, deliveries, deliveries.c.seq == _sample.c.seq)
+    .join(events, events.c.seq == deliveries.c.event_seq)
+    .group_by(_sample.c.endpoint)
+)
 _last_to_go = (
     _overflow.order_by(_u.seq.desc()).offset(_OVERFLOW_KEPT).limit(1).scalar_subquery().correlate(None)
 )
@@ -53,7 +63,7 @@ _HISTORY = [
     _finished("delivered", _ANY_AGE),
     _finished("cancelled", _ANY_AGE),
     _finished("expired", _ANY_AGE),
-    _finished("failed", _ANY_AGE).where(_u.overflow.is_(None)),
+    _finished("failed", _ANY_AGE).where(_u.overflow.is_not(True)),
 ]
 
 
@@ -112,17 +122,29 @@ def has_history(connection: Connection) -> bool:
 def make_room(connection: Connection, target: float, tenants_excess: int = 0) -> int:
     """Above `target` bytes, delete one batch of history, however young. Returns how many deliveries went.
 
-    What an endpoint could not collect goes first. Nothing else makes room for tenants past their share.
+    What an endpoint could not collect goes first, and then a disabled endpoint's flood. Nothing else makes
+    room for tenants past their share.
     """
     capacity.charged(connection, tidy=True)
     if (excess := capacity.used(connection) - target) <= 0:
         return 0
-    if not (candidates := _first_of(connection, [_OVERFLOW], BATCH)):
+    if not (candidates := _first_of(connection, [_OVERFLOW], BATCH) or _flood(connection, target)):
         excess -= tenants_excess
         candidates = _first_of(connection, _HISTORY, BATCH) if excess > 0 else ()
     sizes = dict(connection.execute(_SIZES, {"seqs": candidates}).all())
     freed = accumulate((sizes.get(seq, 0) + capacity.ROW_BYTES for seq in candidates), initial=0)
     return prune(connection, [seq for seq, before in zip(candidates, freed, strict=False) if before < excess])
+
+
+def _flood(connection: Connection, target: float) -> Sequence[int]:
+    """If disabled endpoints have missed more than their share, the oldest of the one that missed most."""
+    if not (sizes := [tuple(row) for row in connection.execute(_MISSED_SIZES)]):
+        return ()
+    average = sum(int(size) for size, _, _ in sizes) / sum(count for _, count, _ in sizes)
+    if connection.scalar(_MISSED.offset(int(_MISSED_SHARE * target / average)).limit(1)) is None:
+        return ()
+    theirs = _MISSED.where(_u.endpoint == max(sizes)[2], _u.state == "failed")
+    return _first_of(connection, [theirs.order_by(_u.seq)], BATCH)
 
 
 def _first_of(connection: Connection, queries: list[Select[Any]], limit: int) -> Sequence[int]:

@@ -47,7 +47,7 @@ class NewEvent(msgspec.Struct, kw_only=True):
     hops: int = 0
     payload: bytes = b""  # It is redacted, and encrypted if the config says so.
     deliveries: dict[Endpoint, str] = {}  # The id of each.
-    overflow: dict[Endpoint, str] = {}  # The same, for endpoints that have stopped collecting.
+    overflow: dict[Endpoint, str] = {}  # The same, for endpoints that are disabled or not collecting.
     prompt: str | None = None  # The key of the prompt that it opens or ends.
     follows_alert: bool = False  # It is a reminder, or tells an alerted endpoint how the prompt ended.
 
@@ -120,7 +120,8 @@ def _of_operator(time: "Select[*tuple[Any, ...]]") -> "Select[*tuple[Any, ...]]"
 
 @lru_cache(maxsize=1024)
 def _for_matching(id: str, tenant: str, patterns: str, disabled: str | None) -> Endpoint:
-    return Endpoint(id, tenant=tenant, events=tenants.decode_events(patterns), enabled=not disabled)
+    names, why = tenants.decode_events(patterns), disabled and tenants.why_unsent(disabled)
+    return Endpoint(id, tenant=tenant, events=names, enabled=not disabled, problem=why)
 
 
 class _Delivery(msgspec.Struct, omit_defaults=True, gc=False):
@@ -140,6 +141,7 @@ class _Delivery(msgspec.Struct, omit_defaults=True, gc=False):
     directed: bool | None = None
     prompt: str | None = None
     timer: float | None = None
+    disabled: str | None = None  # What it says, if it overflows because its endpoint is disabled.
 
 
 def enqueue(
@@ -164,6 +166,8 @@ def enqueue(
             row = _Delivery(place, id, endpoint.name, event.name, event.session_id, event.tenant, size)
             if endpoint in event.deliveries:
                 _put_in_line(row, event, endpoint, session_key(event.session_id), now)
+            elif not endpoint.enabled:
+                row.disabled = endpoint.problem
             rows.append(row)
             note = notes.setdefault((row.endpoint, row.tenant, row.lane), [0, 0])
             note[0] += 0 if row.phase is None else size + capacity.ROW_BYTES
@@ -172,7 +176,7 @@ def enqueue(
     if room is not None and needed > room:
         raise capacity.NoRoom(needed)
     write = _write_to_sqlite if is_sqlite(connection) else _write_to_postgres
-    note_rows = [(*key, *sizes) for key, sizes in notes.items()]
+    note_rows = [(*key, *sizes) for key, sizes in notes.items() if any(sizes)]
     return write(connection, new, rows, note_rows, needed if charge else 0, moment)
 
 
@@ -217,9 +221,8 @@ def _write_to_sqlite(
     for seq, d in zip(seqs, rows, strict=True):
         log.append((seq, d.id, event_seqs[d.place - 1], d.endpoint, d.event, d.session_id, now, d.tenant))
         if d.phase is None:
-            overflowing.append(
-                (seq, d.endpoint, d.tenant, "failed", capacity.NOT_COLLECTING, now, True, True)
-            )
+            why = d.disabled or capacity.NOT_COLLECTING
+            overflowing.append((seq, d.endpoint, d.tenant, "failed", why, now, True, not d.disabled))
             continue
         queued.append(
             (seq, d.endpoint, d.phase, d.due_at, d.lane, d.session, d.size, now, moment.awake, d.directed)
@@ -280,7 +283,7 @@ def _one_statement(timed: bool, overflowing: bool, charged: bool) -> Any:
             FROM g, json_to_recordset(deliveries) AS d(
                 place int, id text, endpoint text, event text, session_id text, tenant text, size int,
                 phase int, due_at float8, lane bigint, session bigint, directed boolean, prompt text,
-                timer float8))""",
+                timer float8, disabled text))""",
         insert(
             events,
             _EVENT,
@@ -309,12 +312,13 @@ def _one_statement(timed: bool, overflowing: bool, charged: bool) -> Any:
     if timed:
         parts.append(insert(alerts, _ALERT, f"seq, endpoint, prompt, timer FROM d WHERE phase = {TIMED}"))
     if overflowing:
-        reason = "CAST(:reason AS text)"
+        reason = "coalesce(disabled, CAST(:reason AS text))"
         parts.append(
             insert(
                 unsent,
                 _UNSENT,
-                f"seq, endpoint, tenant, 'failed', {reason}, now, true, true FROM d WHERE phase IS NULL",
+                f"""seq, endpoint, tenant, 'failed', {reason}, now, true, disabled IS NULL
+                FROM d WHERE phase IS NULL""",
             )
         )
     if charged:

@@ -100,7 +100,15 @@ class NotSent(msgspec.Struct, gc=False):
 Report = Attempt | NotSent
 
 Kind = Literal[
-    "failing", "endpoint_down", "endpoint_up", "paused", "delivery_failed", "held", "expired", "disabled"
+    "failing",
+    "endpoint_down",
+    "endpoint_up",
+    "paused",
+    "delivery_failed",
+    "held",
+    "expired",
+    "to_be_disabled",
+    "disabled",
 ]
 
 
@@ -114,3 +122,4 @@ class Notice(msgspec.Struct, frozen=True):
     event: str | None = None  # This and the id are of the delivery that brought it about.
     delivery_id: str | None = None
     count: int = 1
+    disables_at: float | None = None

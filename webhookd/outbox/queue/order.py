@@ -21,6 +21,8 @@ Lane = tuple[str, int | None]  # An endpoint's name, and a lane of it. None is f
 
 PART = 2000  # No statement changes more of a backlog than this, since hosted databases limit their time.
 
+REPLAYED = 1  # The lane of a tenant's replays that have no session, so that it gets what it missed in order.
+
 IN_LANE = "endpoint = k.endpoint AND lane = k.lane AND phase"
 FOLLOWERS = f"{IN_LANE} = {BLOCKED} AND seq > k.seq ORDER BY seq LIMIT :limit"
 

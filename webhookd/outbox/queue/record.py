@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from webhookd import policy
 from webhookd.clock import span
@@ -58,7 +59,7 @@ class _Recorder:
 
     def __init__(self, changes: Changes, state: EndpointState) -> None:
         self._changes, self._state, self._moment = changes, state, changes.moment
-        self._disable: str | None = None  # Why a tenant's endpoint is to be disabled.
+        self._gone = False  # A tenant's endpoint has answered 410.
 
     def record(self, reports: Sequence[Report]) -> None:
         state, changes, name = self._state, self._changes, self._state.name
@@ -83,9 +84,11 @@ class _Recorder:
             self._log(made)
         if current := [each for each in reports if not state.outdates(each.deliveries[0].terms.endpoint)]:
             self._set_pace(current)
-        if self._disable:
-            tenants.disable(changes.connection, state, self._disable)
-            changes.notices.append(Notice("disabled", name, state.tenant, self._disable))
+        if self._gone:
+            changes.notices.append(_disable(changes.connection, state, "it answered 410 Gone"))
+        elif current and state.streak:
+            endpoint = current[0].deliveries[0].terms.endpoint
+            changes.notices += warn_or_disable(changes.connection, endpoint, state, self._moment)
 
     def _says_nothing(self, attempt: Attempt) -> bool:
         """An answer to an entry that has been replaced since is no fault of the delivery or the endpoint."""
@@ -146,7 +149,7 @@ class _Recorder:
             self._changes.probe_succeeded.add((state.name, first.lane))
         if state.outdates(first.terms.endpoint):
             return
-        state.last_success_at, state.failing_awake, self._disable = now, None, None
+        state.last_success_at, state.streak, self._gone = now, None, False
         if state.health.failures or state.health.untried:
             self._close_breaker(first)
         # It seemed to be at fault, and has got through after all. So that was an outage.
@@ -263,13 +266,14 @@ class _Recorder:
         state = self._state
         before, last_error, state.last_error = state.health, state.last_error, outcome.detail
         if state.tenant is not None:
-            if state.failing_awake is None:
-                state.failing_awake = self._moment.awake
-            self._disable = self._disable or reason_to_disable(endpoint, state, self._moment)
-        if outcome.result is Result.REJECTED:
+            anew = outcome.refused and delivery.past.last_answer != outcome.status
+            state.streak = policy.longer_streak(endpoint, state.streak, self._moment.awake, refused=anew)
+        # A receiver that refuses some events must not have to wait for the others.
+        is_choosy = outcome.refused and state.streak and state.streak.refused < policy.MANY_REFUSED
+        if outcome.result is Result.REJECTED or is_choosy:
             self._close_breaker(delivery)  # It answered, and the fault is the delivery's.
         elif outcome.result is Result.GONE and state.tenant is not None:
-            self._disable = "it answered 410 Gone"
+            self._gone = True
         elif outcome.result is Result.GONE:
             if not state.paused:
                 state.paused, state.held_since = outcome.detail, self._moment.now
@@ -316,11 +320,24 @@ class _Recorder:
             )
 
 
-def reason_to_disable(endpoint: Endpoint, state: EndpointState, moment: Moment) -> str | None:
-    limit = endpoint.retry.give_up_after
-    if state.failing_awake is not None and state.failing_awake <= moment.awake - limit:
-        return f"it did nothing but fail for {span(limit)}: {state.last_error}"
-    return None
+def warn_or_disable(
+    connection: Connection, endpoint: Endpoint, state: EndpointState, moment: Moment
+) -> list[Notice]:
+    """Do what is due for a tenant's endpoint that only fails. The caller holds its lock, and saves."""
+    streak, error = state.streak, state.last_error or ""
+    if streak is None or (verdict := policy.verdict(endpoint, streak, moment.awake)) is None:
+        return []
+    if verdict == "disable":
+        reason = f"it did nothing but fail for {span(endpoint.disable_after)}: {error}"
+        return [_disable(connection, state, reason)]
+    state.streak = replace(streak, warnings=policy.warnings_due(endpoint, streak, moment.awake))
+    at = moment.now + max(streak.began + endpoint.disable_after - moment.awake, 0)
+    return [Notice("to_be_disabled", state.name, state.tenant, error, disables_at=at)]
+
+
+def _disable(connection: Connection, state: EndpointState, reason: str) -> Notice:
+    tenants.disable(connection, state, reason)
+    return Notice("disabled", state.name, state.tenant, reason)
 
 
 def _after(past: Past, outcome: Outcome) -> Past:

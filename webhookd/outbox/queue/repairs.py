@@ -115,6 +115,8 @@ def replay(
     for seq, row in [(row.seq, row) for row in reopened] + [(seq, row) for seq, _, row in copies]:
         name, session = to or row.endpoint, order.session_key(row.session_id)
         lane = order.lane_of(config[name].order if name in config else "session", session)
+        if lane is None and row.tenant is not None:
+            lane = order.REPLAYED
         past = pasts[seq].as_column() if seq in pasts else None
         queued.append(
             (seq, name, *order.place(lane), lane, session, row.size, moment.now, moment.awake, True, past)

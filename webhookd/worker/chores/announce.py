@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from webhookd.clock import iso
 from webhookd.event import OWN_PREFIX, to_event
 from webhookd.health.facts import EndpointFacts, Facts, gather
 from webhookd.health.judge import Finding, about, condition, judge, judge_endpoint
@@ -39,6 +40,9 @@ def notices(connection: Connection, intake: Intake, seen: Sequence[Notice], mome
         if each.kind == "disabled":
             extra = {"tenant": each.tenant, "reason": each.reason}
             _emit(connection, intake, _News("endpoint_disabled", each.endpoint, extra), moment)
+        elif each.disables_at is not None:
+            extra = {"tenant": each.tenant, "reason": each.reason, "disables_at": iso(each.disables_at)}
+            _emit(connection, intake, _News("endpoint_failing", each.endpoint, extra), moment)
     seen = [each for each in seen if each.tenant is None]  # Any other trouble is the tenant's own.
     if seen and intake.subscribers(OWN_PREFIX + "delivery_failed"):
         for news in _loss_news(seen):

@@ -14,9 +14,9 @@ from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.history import retention, skips, tallies
 from webhookd.outbox.queue import overdue, repairs
 from webhookd.outbox.queue.leases import Notice
-from webhookd.outbox.queue.record import reason_to_disable
+from webhookd.outbox.queue.record import warn_or_disable
 from webhookd.outbox.tenants import DISABLED_BY_HAND
-from webhookd.policy import Moment
+from webhookd.policy import Moment, verdict
 from webhookd.worker.chores import announce
 
 log = logging.getLogger("webhookd")
@@ -120,34 +120,33 @@ class _Found:
         self.is_last = False
         self._instance, self._database = instance, instance.database
         self._newly_held: list[EndpointState] = []
-        self._to_disable: list[Endpoint] = []
+        self._failing: list[Endpoint] = []
 
     def look_at(self, connection: Connection, endpoint: Endpoint | None, state: EndpointState) -> None:
         if not state.held_since and overdue.is_held(endpoint, state):
             self._newly_held.append(state)
-        tests = overdue.find(connection, endpoint, state, self.keep, self.moment)
-        self.to_end += tests
-        if endpoint and endpoint.tenant and any(test.state == "failed" for test in tests):
-            self._to_disable.append(endpoint)
+        self.to_end += overdue.find(connection, endpoint, state, self.keep, self.moment)
+        if endpoint and not state.paused and verdict(endpoint, state.streak, self.moment.awake):
+            self._failing.append(endpoint)
 
     def act(self) -> Iterator[list[Notice]]:
         database = self._database
         if held := self._newly_held:
             database.write(lambda c: overdue.note_held(c, held, database.moment(c).now), brief=False)
-        for endpoint in self._to_disable:
-            yield database.write(partial(self._disable, endpoint))
+        for endpoint in self._failing:
+            yield database.write(partial(self._warn_or_disable, endpoint))
         for each in self.to_end:
             while notices := database.write(partial(self._end, each)):
                 yield notices
         yield []
 
-    def _disable(self, endpoint: Endpoint, connection: Connection) -> list[Notice]:
+    def _warn_or_disable(self, endpoint: Endpoint, connection: Connection) -> list[Notice]:
         state = endpoints.lock_known(connection, [endpoint.name]).get(endpoint.name)
-        if state is None or (reason := reason_to_disable(endpoint, state, self.moment)) is None:
+        if state is None:
             return []
-        tenants.disable(connection, state, reason)
+        notices = warn_or_disable(connection, endpoint, state, self.moment)
         endpoints.save(connection, [state], self.moment.now)
-        return self._announce(connection, [Notice("disabled", state.name, state.tenant, reason)])
+        return self._announce(connection, notices)
 
     def _end(self, found: overdue.Overdue, connection: Connection) -> list[Notice]:
         notice = found.end_some(connection, self._database.moment(connection))
@@ -178,10 +177,9 @@ def _find_tenants(instance: Instance, after: str, connection: Connection) -> _Fo
         if (each := stored.get(state.name)) is None:
             found.to_end.append(overdue.all_of(state.name, "cancelled", "the endpoint was deleted"))
         elif each.disabled in (None, DISABLED_BY_HAND):
-            found.look_at(connection, each.for_queueing(), state)
+            found.look_at(connection, each.for_queueing(instance.config.settings.tenants), state)
         else:
-            reason = f"the endpoint was disabled, as {each.disabled}"
-            found.to_end.append(overdue.all_of(state.name, "failed", reason))
+            found.to_end.append(overdue.all_of(state.name, "failed", tenants.why_unsent(each.disabled)))
         found.last_id = state.name
     found.is_last = len(states) < _PART
     return found
