@@ -89,7 +89,7 @@ def put_in_force(connection: Connection, state: EndpointState, entry: Endpoint, 
             state.held_since = None
         start_afresh(connection, state, moment)
     ordering = f"{entry.order}, batches of {entry.batch.max}" if entry.batch else entry.order
-    if ordering != state.ordering and entry.tenant is None:
+    if ordering != state.ordering and entry.tenant is None and order.has_rows(connection, state.name):
         state.reorder_after = 0
     state.fingerprint, state.ordering = entry.fingerprint, ordering
 

@@ -25,7 +25,7 @@ from webhookd.outbox.queue.for_each import ForEach, Key
 from webhookd.outbox.queue.leases import LEASE_MARGIN, Leased, Notice, Report, Terms, past_of
 from webhookd.outbox.queue.record import record
 from webhookd.outbox.rules import states as rule_states
-from webhookd.outbox.schema import BLOCKED, alerts, arrivals, deliveries, events, queue
+from webhookd.outbox.schema import alerts, arrivals, deliveries, events, queue
 from webhookd.outbox.schema import endpoints as endpoint_rows
 from webhookd.policy import Moment
 
@@ -49,7 +49,7 @@ _READY = ForEach.select(
 )
 _FOLLOWERS = ForEach.select(
     _CANDIDATE,
-    f"{order.IN_LANE} = {BLOCKED} AND seq > k.seq AND seq NOT IN {{leased}} ORDER BY seq LIMIT :limit",
+    f"{order.BEHIND} AND seq NOT IN {{leased}} ORDER BY phase, seq LIMIT :limit",
 )
 _MEMBERS = select(*queue.c[Candidate.__struct_fields__]).where(among(queue.c.batch, "ids"))
 _MESSAGES = (

@@ -24,7 +24,9 @@ PART = 2000  # No statement changes more of a backlog than this, since hosted da
 REPLAYED = 1  # The lane of a tenant's replays that have no session, so that it gets what it missed in order.
 
 IN_LANE = "endpoint = k.endpoint AND lane = k.lane AND phase"
-FOLLOWERS = f"{IN_LANE} = {BLOCKED} AND seq > k.seq ORDER BY seq LIMIT :limit"
+# With `=`, PostgreSQL may walk the whole queue by `seq`. Only the index of lanes has the order of this range.
+BEHIND = f"{IN_LANE} BETWEEN {BLOCKED} AND {BLOCKED} AND seq > k.seq"
+FOLLOWERS = f"{BEHIND} ORDER BY phase, seq LIMIT :limit"
 
 # The `due_at` of a row whose backoff is over. An open prompt's alert gets its place at the front back.
 _DUE_AGAIN = f"""coalesce((SELECT {AHEAD} FROM webhookd_alerts AS a
@@ -109,6 +111,10 @@ def shorten_backoffs(connection: Connection, name: str, by: float, now: float) -
     connection.execute(
         earlier.values(due_at=_q.due_at - by, retry_at=_q.retry_at - by), {"name": name, "after": now}
     )
+
+
+def has_rows(connection: Connection, name: str) -> bool:
+    return connection.scalar(select(_q.seq).where(_q.endpoint == name).limit(1)) is not None
 
 
 def reorder_some(connection: Connection, state: EndpointState, order: Order) -> None:
