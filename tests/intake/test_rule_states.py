@@ -197,7 +197,7 @@ def test_a_callers_open_transaction_delays_no_rule_and_analyzes_nothing(each_rig
         assert len(summaries(each_rig)) == 1
     engine.dispose()
 
-    assert [sql for sql in statements if "ANALYZE" in sql or "pg_class" in sql] == []
+    assert [sql for sql in statements if "ANALYZE" in sql or "reltuples" in sql] == []
 
 
 @pytest.fixture
