@@ -264,9 +264,10 @@ def _rebuild_queue() -> None:
         FROM webhookd_queue"""
     )
     op.execute(
-        f"""INSERT INTO webhookd_arrivals (endpoint, lane, backlog, uncharged)
-        SELECT DISTINCT endpoint, lane, 0, 0
-        FROM webhookd_queue WHERE lane IS NOT NULL AND phase IN ({NEW}, {HELD})"""
+        f"""INSERT INTO webhookd_arrivals (endpoint, tenant, lane, backlog, uncharged)
+        SELECT DISTINCT endpoint, tenant, lane, 0, 0
+        FROM webhookd_queue JOIN webhookd_endpoints ON name = endpoint
+        WHERE lane IS NOT NULL AND phase IN ({NEW}, {HELD})"""
     )
     if pasts:
         op.get_bind().execute(sa.text("UPDATE webhookd_queue_new SET past = :past WHERE seq = :key"), pasts)

@@ -91,8 +91,13 @@ class _Recorder:
             changes.notices += warn_or_disable(changes.connection, endpoint, state, self._moment)
 
     def _says_nothing(self, attempt: Attempt) -> bool:
-        """An answer to an entry that has been replaced since is no fault of the delivery or the endpoint."""
-        outdated = self._state.outdates(attempt.deliveries[0].terms.endpoint)
+        """An answer to an entry that has been replaced since is no fault of the delivery or the endpoint.
+
+        But a refusal in a lane stands, since those behind it may have gone already.
+        """
+        first = attempt.deliveries[0]
+        overtaken = first.lane is not None and attempt.outcome.result is Result.REJECTED
+        outdated = self._state.outdates(first.terms.endpoint) and not overtaken
         return outdated or attempt.split or attempt.outcome.result is Result.UNKNOWN
 
     def _log(self, made: list[Attempt]) -> None:
