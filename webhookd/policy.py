@@ -13,7 +13,8 @@ from webhookd.outcome import Outcome, Result
 BREAKER_FAILURES = 5
 LONGEST_PROBE_GAP = 30.0  # for the operator's endpoints; a tenant's goes up to `retry.max_delay`
 RATE_MARGIN = 0.95  # network jitter bunches evenly spaced requests, and receivers count arrivals
-MANY_FAILURES = 10  # A tenant's endpoint is not disabled on fewer, and a burst of them counts as one.
+MANY_FAILURES = 10  # A tenant's endpoint is not disabled on fewer.
+_BURST = 1 / 30  # Failures within this part of `disable_after` count as one.
 MANY_REFUSED = 50  # A tenant's receiver that refuses so many events in a row is taken to refuse all.
 _HOUR, _DAY = 3600.0, 86400.0
 
@@ -153,12 +154,14 @@ def longer_streak(endpoint: Endpoint, streak: Streak | None, awake: float, *, re
     """Count a failure of a tenant's endpoint. `refused` is true for the first refusal of an event."""
     if streak is None or _has_lapsed(endpoint, streak, awake):
         streak = Streak(awake, awake)
-    elif awake - streak.last >= endpoint.disable_after / (3 * MANY_FAILURES):
+    elif awake - streak.last >= _BURST * endpoint.disable_after:
         streak = replace(streak, last=awake, failures=streak.failures + 1)
     return replace(streak, refused=streak.refused + refused)
 
 
-def verdict(endpoint: Endpoint, streak: Streak | None, awake: float) -> Literal["warn", "disable"] | None:
+def disabling_verdict(
+    endpoint: Endpoint, streak: Streak | None, awake: float
+) -> Literal["warn", "disable"] | None:
     """What is due for a tenant's endpoint that only fails."""
     if streak is None or _has_lapsed(endpoint, streak, awake):
         return None

@@ -21,9 +21,9 @@ from webhookd.instance import Instance
 from webhookd.outbox import capacity, endpoints, entries, schema
 from webhookd.outbox.history import retention, search
 from webhookd.outbox.queue import choice, order, repairs
-from webhookd.outbox.queue.choice import Room
 from webhookd.outbox.queue.claim import Claim, Turn, record_and_claim
 from webhookd.outbox.queue.leases import FAIL_AFTER_LOSSES, LEASE_MARGIN, Attempt, NotSent
+from webhookd.outbox.queue.sender_shares import NOTHING, Room
 from webhookd.outcome import Outcome, Result
 from webhookd.policy import Moment
 from webhookd.worker.send import ClaimTime
@@ -122,7 +122,7 @@ class Queue(RuleBasedStateMachine):
         worker, claimed = self.workers[index], self.workers[index].claimed
         reports, claimed.senders = claimed.expect_claim(), claimed.in_flight
         holdings = {"ci": claimed.holding()} if claimed.last else {}
-        tokens, config = holdings.get("ci", choice.NOTHING).tokens, self.instance.config.endpoints
+        tokens, config = holdings.get("ci", NOTHING).tokens, self.instance.config.endpoints
         turn = Turn(worker.id, Room(senders, holdings, alone=True), {"ci": reports}, also=["ci"])
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(choice, "CLAIM_AHEAD", each * DURATION)

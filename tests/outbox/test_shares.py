@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from webhookd.outbox.capacity import Backlog, judge
 from webhookd.outbox.endpoints import ANSWERING, FAILING, STANDINGS, UNTRIED
-from webhookd.outbox.queue.choice import Ask, Holding, Room, share
+from webhookd.outbox.queue.sender_shares import Ask, Holding, Room, share
 
 ASKS = st.lists(st.tuples(st.sampled_from([None, "a", "b"]), st.sampled_from(STANDINGS), st.integers(1, 40)))
 

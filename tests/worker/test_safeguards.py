@@ -8,8 +8,8 @@ from tests.support.rig import Rig, RunningWorker, numbers
 from tests.support.waiting import eventually
 from webhookd.clock import Clock
 from webhookd.outbox import entries
-from webhookd.outbox.queue.choice import Room
 from webhookd.outbox.queue.claim import Turn, record_and_claim
+from webhookd.outbox.queue.sender_shares import Room
 from webhookd.worker import send
 
 

@@ -13,6 +13,7 @@ from webhookd import policy, presence, spool
 from webhookd.config import Config, Endpoint
 from webhookd.config.model import Problem
 from webhookd.errors import OutboxError
+from webhookd.health.tenants import TenantFacts, tenant_facts
 from webhookd.instance import Instance
 from webhookd.outbox import Connection, capacity, endpoints, workers
 from webhookd.outbox.endpoints import EndpointState
@@ -20,7 +21,6 @@ from webhookd.outbox.history import trouble
 from webhookd.outbox.history.trouble import Backlog, Unsent
 from webhookd.outbox.workers import WorkerInfo
 from webhookd.spool import Summary
-from webhookd.tenants.health import TenantFacts, tenant_facts
 
 
 class Wait(msgspec.Struct, frozen=True):

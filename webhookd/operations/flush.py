@@ -7,12 +7,12 @@ from functools import partial
 import msgspec
 
 from webhookd import spool
+from webhookd.health.tenants import why_unreadable
 from webhookd.instance import Instance
 from webhookd.operations.log import Delivery, Filter, deliveries
 from webhookd.outbox import Connection, endpoints
 from webhookd.outbox.history import search
 from webhookd.outbox.queue import repairs
-from webhookd.tenants.health import why_unreadable
 from webhookd.worker import Worker
 
 _LOOK_EVERY = 0.25

@@ -19,8 +19,8 @@ from webhookd.intake.accept import Intake
 from webhookd.outbox import Connection, entries, workers
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.queue import repairs
-from webhookd.outbox.queue.choice import Room
 from webhookd.outbox.queue.claim import MOST_NOTES, Outlook, Served, Turn, look_ahead, record_and_claim
+from webhookd.outbox.queue.sender_shares import Room
 from webhookd.transports.client import Client
 from webhookd.worker.chores import announce
 from webhookd.worker.chores.pickup import Pickup

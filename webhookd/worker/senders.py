@@ -1,4 +1,7 @@
-"""The senders. They take what was claimed, keep each lane in order, and leave reports for the next commit."""
+"""The senders. They take what was claimed, keep each lane in order, and leave reports for the next commit.
+
+How many each endpoint gets is decided when claiming, in `outbox/queue/sender_shares.py`.
+"""
 
 import asyncio
 import math
@@ -6,9 +9,10 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from time import monotonic
 
-from webhookd.outbox.queue.choice import SMALL, Holding
+from webhookd.outbox.queue.choice import SMALL
 from webhookd.outbox.queue.claim import Claim
 from webhookd.outbox.queue.leases import Attempt, Leased, NotSent, Report
+from webhookd.outbox.queue.sender_shares import Holding
 from webhookd.outcome import Result
 from webhookd.policy import BREAKER_FAILURES
 from webhookd.worker.send import ClaimTime, Sender
@@ -28,7 +32,7 @@ class Line:
         self.ready: deque[Request] = deque()  # These may start now, and no two are of one lane.
         self.reports: list[Report] = []
         self.count = self.in_flight = self.senders = 0
-        self.low = -1  # With so few requests left, a claim could get more.
+        self.claim_at_count = -1  # A claim is due when `count` falls to this; -1 if it would get nothing.
         self.failures = 0  # in a row
         self.unrecorded_since = self.next_start = 0.0
         self.last: Claim | None = None
@@ -90,7 +94,7 @@ class Line:
             self._hand_back(refused)
         elif claim.closed:
             self.stop()
-        self.low = self.count // 2 if claim.more else -1
+        self.claim_at_count = self.count // 2 if claim.more else -1
 
     def start(self) -> tuple[Request, ClaimTime]:
         request = self.ready.popleft()
@@ -246,7 +250,11 @@ class Senders:
                     goes_on = self._lane_goes_on(name, line, made)
                 finally:
                     line.finish(request, lane_goes_on=goes_on)
-                    if line.count <= line.low or (not line.ready and line.low >= 0) or not goes_on:
+                    if (
+                        line.count <= line.claim_at_count
+                        or (not line.ready and line.claim_at_count >= 0)
+                        or not goes_on
+                    ):
                         self._record_by(0)
         finally:
             line.senders -= 1

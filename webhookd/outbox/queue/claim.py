@@ -20,10 +20,11 @@ from webhookd.outbox.database.dialect import among, read_large, read_plain, upda
 from webhookd.outbox.endpoints import ANSWERING, NO_LANE, STANDINGS, EndpointState, Lease, States
 from webhookd.outbox.queue import choice, order
 from webhookd.outbox.queue.changes import Changes
-from webhookd.outbox.queue.choice import NOTHING, RATE_HORIZON, Ask, Candidate, Choice, Memory, Room
+from webhookd.outbox.queue.choice import Candidate, Choice, Memory
 from webhookd.outbox.queue.for_each import ForEach, Key
 from webhookd.outbox.queue.leases import LEASE_MARGIN, Leased, Notice, Report, Terms, past_of
 from webhookd.outbox.queue.record import record
+from webhookd.outbox.queue.sender_shares import NOTHING, RATE_HORIZON, Ask, Room, most_senders, share
 from webhookd.outbox.rules import states as rule_states
 from webhookd.outbox.schema import alerts, arrivals, deliveries, events, queue
 from webhookd.outbox.schema import endpoints as endpoint_rows
@@ -238,9 +239,9 @@ def _claim(
         elif _is_in_order(connection, state, endpoint):
             usable.append(state)
             if state.name not in (turn.resting if state.name in turn.reports else turn.passed_over):
-                most[state.name] = choice.most_senders(endpoint, state, turn.worker, room, now)
+                most[state.name] = most_senders(endpoint, state, turn.worker, room, now)
     asks = [Ask(s.name, s.tenant, s.standing(now), most[s.name]) for s in usable if most.get(s.name)]
-    granted = choice.share(room, asks)
+    granted = share(room, asks)
     served.crowded = len(granted) < len(asks)
 
     # One that waits for a sender keeps its place in line. The others' next due time is to be worked out.

@@ -162,6 +162,7 @@ class _Recorder:
             state.excused_at = now
 
     def _trouble(self, delivery: Leased) -> Trouble:
+        """Its run of failures, less those in an outage that is over, or before an edit or a resume."""
         trouble, state = delivery.past.trouble, self._state
         if trouble.blocking_since is not None and trouble.blocking_since < state.excused_at:
             trouble = replace(trouble, blocking_since=None)
@@ -330,7 +331,7 @@ def warn_or_disable(
 ) -> list[Notice]:
     """Do what is due for a tenant's endpoint that only fails. The caller holds its lock, and saves."""
     streak, error = state.streak, state.last_error or ""
-    if streak is None or (verdict := policy.verdict(endpoint, streak, moment.awake)) is None:
+    if streak is None or (verdict := policy.disabling_verdict(endpoint, streak, moment.awake)) is None:
         return []
     if verdict == "disable":
         reason = f"it did nothing but fail for {span(endpoint.disable_after)}: {error}"

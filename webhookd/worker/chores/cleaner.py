@@ -16,7 +16,7 @@ from webhookd.outbox.queue import overdue, repairs
 from webhookd.outbox.queue.leases import Notice
 from webhookd.outbox.queue.record import warn_or_disable
 from webhookd.outbox.tenants import DISABLED_BY_HAND
-from webhookd.policy import Moment, verdict
+from webhookd.policy import Moment, disabling_verdict
 from webhookd.worker.chores import announce
 
 log = logging.getLogger("webhookd")
@@ -126,7 +126,7 @@ class _Found:
         if not state.held_since and overdue.is_held(endpoint, state):
             self._newly_held.append(state)
         self.to_end += overdue.find(connection, endpoint, state, self.keep, self.moment)
-        if endpoint and not state.paused and verdict(endpoint, state.streak, self.moment.awake):
+        if endpoint and not state.paused and disabling_verdict(endpoint, state.streak, self.moment.awake):
             self._failing.append(endpoint)
 
     def act(self) -> Iterator[list[Notice]]:
