@@ -21,8 +21,8 @@ from standardwebhooks import Webhook
 from starlette.datastructures import Secret
 
 import webhookd
+from tests.support.samples import new_secret
 from webhookd import ConfigError, EventError, FieldError, Outbox
-from webhookd.signing import new_secret
 from webhookd.testing import capture
 
 KEY = new_secret()

@@ -10,8 +10,8 @@ import pytest
 from sqlalchemy import make_url
 
 from tests.support.programs import ROOT
+from tests.support.samples import new_secret
 from webhookd import Outbox
-from webhookd.signing import new_secret
 
 # Django imports this before it sets up the tests, and the views only afterwards.
 MODELS = """

@@ -24,10 +24,9 @@ from tests.formats import services
 from tests.support.events import accepted, event, prompt, request_for
 from tests.support.ports import free_port
 from tests.support.programs import need
-from tests.support.samples import sample_event, sample_events
+from tests.support.samples import new_secret, sample_event, sample_events
 from tests.support.servers import ntfy_messages, ntfy_server, serving
 from tests.support.waiting import eventually
-from webhookd.signing import new_secret
 
 DOCS = Path(__file__).parents[1] / "docs"
 SECRET = new_secret()

@@ -5,7 +5,7 @@ import re
 import pytest
 from standardwebhooks import Webhook
 
-from webhookd.signing import new_secret
+from tests.support.samples import new_secret
 
 KEY = new_secret()
 CONFIG = """

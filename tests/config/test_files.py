@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.samples import sample_config
+from webhookd import ConfigError
 from webhookd.config import LiveConfig, find_config, load_config
 from webhookd.config.entry import KEYS
 from webhookd.config.load import SETTINGS
 from webhookd.config.locate import ensure_state_dir, hermes_home
-from webhookd.errors import ConfigError
 
 CI = "{name: ci, url: 'http://127.0.0.1:9/a', events: [one]}"
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from webhookd import ConfigError
 from webhookd.config.patterns import Patterns
-from webhookd.errors import ConfigError
 
 PARTS = [*"ae[]{}()^-|&~+?,2\\:", "[:alpha:]", "{e}", "{e<=1}", "{1,2}", "{,}", r"\p{L}", "(?#[)", "(?i)"]
 TEXTS = ["", "a", "b", "A", "aa", "a]", ":]", "[", "a{e}", "a{e<=1}", "{", "-", "ae", "a{}", "\\"]

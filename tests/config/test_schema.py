@@ -8,12 +8,13 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from webhookd import ConfigError
 from webhookd.config import Batch, Endpoint, OAuth2, Price, QuietHours, Settings
 from webhookd.config.environment import Environment
 from webhookd.config.given import GivenConfig
 from webhookd.config.model import TENANT_FIELDS
 from webhookd.config.schema import keys_of
-from webhookd.errors import ConfigError, EntryError
+from webhookd.errors import EntryError
 
 PROMPTS = "events: [on_human_input_request]\n"
 OAUTH2 = "token_url: 'https://login.test/token', client_id: 007, client_secret_env: KEY"

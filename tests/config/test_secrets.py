@@ -1,7 +1,7 @@
 import pytest
 
+from webhookd import ConfigError
 from webhookd.config.urls import show_url
-from webhookd.errors import ConfigError
 
 PLANTED = "Zq7" + "plantedX9" + "vault42"
 UUID = "3f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b"

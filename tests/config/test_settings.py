@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from webhookd import ConfigError
 from webhookd.config import Retention, load_config
 from webhookd.config.units import parse_duration, parse_rate, parse_size
-from webhookd.errors import ConfigError
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jinja2 import Environment, Template
 
+from webhookd import ConfigError
 from webhookd.config import LiveConfig, load_config
-from webhookd.errors import ConfigError
 
 SIGNED = {"name": "ci", "url": "http://h/", "events": "a", "secret_env": "KEY"}
 SIGNS = [*"'\"\\{}%# a1", "{{ 7*7 }}", "' or '", "%}", "${X}"]

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.samples import EVENTS_FILE, sample_events
-from webhookd.errors import EventError, EventTooLargeError
+from webhookd import EventError
+from webhookd.errors import EventTooLargeError
 from webhookd.event import MAX_BYTES
 from webhookd.eventfiles import read_events
 

@@ -16,10 +16,9 @@ from hypothesis import strategies as st
 
 from tests.support.samples import sample_events
 from tests.support.strict import strict_json
-from webhookd import jsontext
+from webhookd import EventError, jsontext
 from webhookd.agents.hermes import catalog
 from webhookd.agents.hermes.examples import example
-from webhookd.errors import EventError
 from webhookd.event import to_event
 
 ANY_TEXT = st.text(st.characters() | st.sampled_from("\ud800\udfff\0"), max_size=6)

@@ -17,13 +17,12 @@ from tests.support.events import (
     stored,
     tool_result,
 )
-from tests.support.samples import sample_events
+from tests.support.samples import new_secret, sample_events
 from webhookd import VerificationError, verify
 from webhookd.agents.hermes.catalog import KNOWN_EVENTS
 from webhookd.agents.hermes.examples import example
 from webhookd.errors import NothingToSend, RenderError
 from webhookd.formats.request import build_batch_request
-from webhookd.signing import new_secret
 
 BATCH = {"max": 100}
 PAIR = [event(extra={"n": 0}), event("order.paid", {"n": 1, "text": "a\nb"}, profile="home")]

@@ -8,13 +8,12 @@ from collections import namedtuple
 from datetime import UTC, datetime, timedelta
 
 from tests.support.receiver import Reply
+from tests.support.samples import new_secret
 from tests.support.waiting import eventually
-from webhookd import spool
-from webhookd.errors import OutboxFullError
+from webhookd import OutboxFullError, spool
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
 from webhookd.operations.status import status
-from webhookd.signing import new_secret
 
 State = namedtuple("State", "reach level health delivery says told")
 STATES = {}

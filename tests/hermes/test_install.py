@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from tests.support.samples import sample_config
+from webhookd import ConfigError
 from webhookd.agents.hermes import handover, install
 from webhookd.config import load_config
-from webhookd.errors import ConfigError
 
 CONFIG = """\
 # my agent

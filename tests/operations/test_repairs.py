@@ -5,7 +5,7 @@ import pytest
 from tests.support.receiver import Reply
 from tests.support.rig import numbers
 from tests.support.waiting import eventually
-from webhookd.errors import NotFoundError, UsageError
+from webhookd import NotFoundError, UsageError
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
 from webhookd.operations.status import status as report

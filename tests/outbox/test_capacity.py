@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.waiting import eventually
-from webhookd.errors import EventError, OutboxFullError
+from webhookd import EventError, OutboxFullError
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter, skipped
 from webhookd.operations.status import status

@@ -16,8 +16,7 @@ from tests.support.programs import need
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
 from tests.web.served import entry, in_thread
-from webhookd import spool
-from webhookd.errors import OutboxError
+from webhookd import OutboxError, spool
 from webhookd.instance import Instance
 from webhookd.operations.status import status
 from webhookd.outbox import schema

@@ -7,8 +7,8 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
+from webhookd import ConfigError, OutboxError
 from webhookd.clock import Clock
-from webhookd.errors import ConfigError, OutboxError
 from webhookd.outbox import Database, schema
 from webhookd.outbox.database import migrate
 

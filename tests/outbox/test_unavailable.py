@@ -12,7 +12,8 @@ import pytest
 
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
-from webhookd.errors import OutboxError, OutboxUnavailableError
+from webhookd import OutboxError
+from webhookd.errors import OutboxUnavailableError
 from webhookd.operations.status import status
 
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")

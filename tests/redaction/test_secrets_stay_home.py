@@ -12,10 +12,9 @@ from tests.support.events import accepted, event
 from tests.support.ports import free_port
 from tests.support.receiver import Raw, Reply
 from tests.support.rig import Rig
-from tests.support.samples import sample_events
-from webhookd.errors import ConfigError
+from tests.support.samples import new_secret, sample_events
+from webhookd import ConfigError
 from webhookd.outbox import schema
-from webhookd.signing import new_secret
 
 # They have no telling shape, so only the config can say that they are secrets.
 PLACES = ("sign", "bearer", "header", "hook", "query", "login", "topic")

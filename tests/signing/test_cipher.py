@@ -2,9 +2,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from webhookd import ConfigError
 from webhookd.cipher import Cipher
 from webhookd.config.model import Settings
-from webhookd.errors import ConfigError, DamagedError, MissingKeyError
+from webhookd.errors import DamagedError, MissingKeyError
 from webhookd.signing import new_secret
 
 NEW, OLD = new_secret(), new_secret()

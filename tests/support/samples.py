@@ -1,6 +1,8 @@
-"""The files in tests/samples."""
+"""The files in tests/samples, and made-up secrets."""
 
 import json
+import os
+from base64 import b64encode
 from pathlib import Path
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -20,3 +22,8 @@ def sample_event(name):
 def sample_config(name):
     """The text of a sample config, such as `three-uses`."""
     return (SAMPLES / "configs" / f"{name}.yaml").read_text(encoding="utf-8")
+
+
+def new_secret():
+    """A random secret as Standard Webhooks writes one. It also serves as an encryption key."""
+    return "whsec_" + b64encode(os.urandom(32)).decode()

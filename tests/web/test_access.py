@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.waiting import eventually
 from tests.web.served import GUARDED, INGEST_SECRET, TOKEN, Client, as_hermes, entry, routes
+from webhookd import ConfigError
 from webhookd.config import load_config
-from webhookd.errors import ConfigError
 from webhookd.web.access import check_settings
 
 EVENT = {"hook_event_name": "e"}

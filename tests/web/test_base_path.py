@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.web.served import GUARDED, TOKEN, Client, entry
-from webhookd.errors import UsageError
+from webhookd import UsageError
 from webhookd.tenants.links import portal_link
 from webhookd.web.app import own_paths
 from webhookd.web.paths import parse_base_path

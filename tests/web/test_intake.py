@@ -8,7 +8,7 @@ import pytest
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 from tests.web.served import GUARDED, INGEST_SECRET, TOKEN, Client, as_hermes, entry, mac
-from webhookd.errors import OutboxFullError
+from webhookd import OutboxFullError
 from webhookd.web.intake import Commits
 
 EVENTS = [

@@ -7,7 +7,7 @@ from standardwebhooks import Webhook
 
 from tests.support.waiting import eventually
 from tests.web.served import FOR_TENANTS, GUARDED, as_hermes, bearer, entry
-from webhookd.errors import OutboxFullError
+from webhookd import OutboxFullError
 from webhookd.operations import tokens
 from webhookd.tenants import endpoints as tenants
 

@@ -9,8 +9,9 @@ import pytest
 
 from tests.support.waiting import eventually
 from tests.web.served import GUARDED, TOKEN, Client, as_hermes, bearer, in_thread
+from webhookd import UsageError
 from webhookd.config import load_config
-from webhookd.errors import OutboxUnavailableError, UsageError
+from webhookd.errors import OutboxUnavailableError
 from webhookd.instance import Instance
 from webhookd.operations import tokens
 from webhookd.web import access

@@ -1,5 +1,5 @@
 from tests.support.waiting import eventually
-from webhookd.errors import OutboxFullError
+from webhookd import OutboxFullError
 from webhookd.operations.status import status
 
 QUICK = {"first_delay": 0.001, "max_delay": 0.01}

@@ -8,11 +8,11 @@ import pytest
 
 from tests.support.receiver import Reply
 from tests.support.rig import Rig, numbers
+from tests.support.samples import new_secret
 from tests.support.waiting import eventually
 from webhookd.cipher import Cipher
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
-from webhookd.signing import new_secret
 from webhookd.worker.chores.cleaner import Cleaner
 from webhookd.worker.dispatcher import Dispatcher
 

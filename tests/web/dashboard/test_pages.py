@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from tests.web.served import entry
-from webhookd.errors import UsageError
+from webhookd import UsageError
 from webhookd.web.app import build_app
 from webhookd.web.dashboard import filters
 from webhookd.web.limits import LARGEST_BODY
