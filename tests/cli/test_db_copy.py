@@ -16,11 +16,10 @@ from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
 from tests.tenants.parts import emit
 from webhookd.clock import Clock
-from webhookd.operations import repairs, tokens
+from webhookd.operations import tokens
 from webhookd.outbox import Database, memos, schema
 from webhookd.outbox.database import copy
-from webhookd.tenants import endpoints as tenants
-from webhookd.tenants.links import portal_link, tenant_of_link
+from webhookd.tenants.links import tenant_of_link
 
 
 def contents(url):
@@ -53,7 +52,7 @@ def test_an_outbox_moves_to_postgres_and_back(project, cli, postgres_url, make_r
     first, last = sqlite_url(project.state_dir / "outbox.db"), sqlite_url(project.path / "back again.db")
     with Rig(project) as rig:
         rig.configure(*entries)
-        repairs.pause(rig.instance, "paused")
+        rig.pause("paused")
         rig.emit(20, text="naïve 🙂 \0 \\N\t\n")
         rig.emit(name="unwanted", session="tab\t\\N 🙂")
         original = rig.emit(first=20, event_id="order-20")[0]
@@ -104,7 +103,7 @@ def test_a_copy_that_is_interrupted_harms_neither_side(project, cli, ci, urls, m
     with Rig(project, database=source, encryption_key_env="KEY") as rig:
         rig.configure(ci)
         rig.emit(30)
-        tenants.create(rig.instance, "acme", {"url": "https://shop.example/"})
+        rig.outbox.endpoints.create(tenant="acme", url="https://shop.example/")
         tokens.create(rig.instance, "grafana", "read")
         emit(rig, "acme")
     before, empty, insert = contents(source), contents(target), copy._insert
@@ -263,14 +262,14 @@ def test_tenants_and_tokens_move_to_postgres_and_back(project, cli, postgres_url
     tenant = "é \\N 🙂"
     with Rig(project, **settings) as rig:
         rig.configure()
-        secret = tenants.create(rig.instance, tenant, {"url": receiver.url, "events": ["ping"]}).secret
-        link = portal_link(rig.instance, tenant).rpartition("/")[2]
+        secret = rig.outbox.endpoints.create(tenant=tenant, url=receiver.url, events=["ping"]).secret
+        link = rig.outbox.portal_link(tenant).rpartition("/")[2]
         token = tokens.create(rig.instance, "grafana", "read")
         emit(rig, tenant, "unwanted")
         emit(rig, tenant)
         rig.drain()
         backlog = [emit(rig, tenant, session_id="s", event_id=f"order-{n}").deliveries for n in range(5)]
-        listed = tenants.list_(rig.instance, tenant)
+        listed = rig.outbox.endpoints.list(tenant)
     before = contents(first)
 
     for source, target in ((first, postgres_url), (postgres_url, last)):
@@ -281,7 +280,7 @@ def test_tenants_and_tokens_move_to_postgres_and_back(project, cli, postgres_url
     for url in (postgres_url, last):
         with Rig(project, database=url, **settings) as rig:
             rig.configure()
-            assert tenants.list_(rig.instance, tenant) == listed
+            assert rig.outbox.endpoints.list(tenant) == listed
             assert tenant_of_link(rig.instance, link) == tenant
             assert tokens.find(rig.instance, {tokens.digest_of(tokens.proof_of(token.encode()))})
             assert emit(rig, tenant, event_id="order-4").deliveries == backlog[4]

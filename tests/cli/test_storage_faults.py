@@ -13,6 +13,7 @@ import pytest
 from tests.support.ports import free_port
 from tests.support.programs import need
 from tests.support.project import COMMAND, Process
+from tests.support.waiting import retry_database_for
 from tests.web.served import Client, own_token
 
 COMMANDS = ("emit lost", "flush", "run --until-idle", "status", "doctor", "deliveries", "db upgrade")
@@ -162,7 +163,7 @@ def test_doctor_finds_damage_that_other_commands_have_not_met_yet(project, cli, 
 
 
 def test_a_wrong_database_url(project, cli, ci, receiver, postgres_url, monkeypatch):
-    monkeypatch.setattr("webhookd.outbox.database.engine.PATIENCE", 0)
+    retry_database_for(monkeypatch, 0)
     project.configure(ci, database=postgres_url)
     assert "is up to date" in cli("db", "upgrade").stdout
     cli("emit", "kept")

@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.orm import Session
 
 from tests.support.applications import django_on, django_settings
+from tests.support.waiting import retry_database_for
 from webhookd import ConfigError, OutboxError
 
 
@@ -58,7 +59,7 @@ def test_djangos_options_are_followed_as_far_as_they_are_libpqs(open_outbox, pos
 def test_an_engine_that_insists_on_tls_is_not_followed_in_the_clear(
     open_outbox, own_postgres, create, driver, arguments, monkeypatch
 ):
-    monkeypatch.setattr("webhookd.outbox.database.engine.PATIENCE", 0)
+    retry_database_for(monkeypatch, 0)
     engine = create(own_postgres.url.replace(":", f"+{driver}:", 1), connect_args=arguments)
     with pytest.raises(OutboxError, match="SSL was required"):
         open_outbox(engine)

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, retry_database_for
 from webhookd import ConfigError, OutboxError
 
 SESSIONS = "SELECT count(*) FROM pg_stat_activity WHERE usename = 'shop'"
@@ -26,7 +26,7 @@ def url(own_postgres):
 
 @pytest.mark.parametrize(("allowed", "option", "most"), [(8, "", 5), (8, "?pool_size=1", 1), (2, "", 2)])
 def test_forty_threads_take_turns(open_outbox, admin, url, allowed, option, most, monkeypatch):
-    monkeypatch.setattr("webhookd.outbox.database.engine.PATIENCE", 0)  # Trying again is not waiting in line.
+    retry_database_for(monkeypatch, 0)  # Trying again is not waiting in line.
     outbox, seen = open_outbox(url + option), []
     admin.execute(f"ALTER ROLE shop CONNECTION LIMIT {allowed}")
     outbox.emit("first")
@@ -44,7 +44,7 @@ def test_forty_threads_take_turns(open_outbox, admin, url, allowed, option, most
 def test_a_call_that_gets_no_turn_says_what_to_set(open_outbox, admin, url, monkeypatch):
     outbox = open_outbox(f"{url}?pool_size=1")
     monkeypatch.setattr("webhookd.outbox.database.pool.LONGEST_WAIT", 0.05)
-    monkeypatch.setattr("webhookd.outbox.database.engine.PATIENCE", 0)
+    retry_database_for(monkeypatch, 0)
     with ThreadPoolExecutor(1) as thread:
         with admin.transaction():
             admin.execute("LOCK webhookd_instance")

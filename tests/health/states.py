@@ -10,10 +10,7 @@ from datetime import UTC, datetime, timedelta
 from tests.support.receiver import Reply
 from tests.support.samples import new_secret
 from tests.support.waiting import eventually
-from webhookd import OutboxFullError, spool
-from webhookd.operations import repairs
-from webhookd.operations.log import Filter
-from webhookd.operations.status import status
+from webhookd import OutboxFullError
 
 State = namedtuple("State", "reach level health delivery says told")
 STATES = {}
@@ -33,13 +30,12 @@ class Scene:
     """The endpoint `ci`, whose receiver a state scripts, beside one that takes webhookd's own events."""
 
     def __init__(self, rig, receiver, alerts):
-        self.rig, self.instance, self.receiver, self.alerts = rig, None, receiver, alerts
+        self.rig, self.receiver, self.alerts = rig, receiver, alerts
         self.answer = threading.Event()
 
     def configure(self, settings=(), **keys):
         watcher = {"name": "alerts", "url": self.alerts.url, "events": ["webhookd:*"]}
         self.rig.configure({"url": self.receiver.url} | keys, watcher, **dict(settings))
-        self.instance = self.rig.instance
 
     def send(self, answer=200, count=1, **keys):
         self.receiver.default = answer
@@ -51,13 +47,13 @@ class Scene:
         self.rig.stop(patience=0)
         self.rig.advance(after)
         self.rig.start()
-        eventually(lambda: status(self.instance).workers)
+        eventually(lambda: self.rig.status().workers)
 
     def until(self, **facts):
         eventually(lambda: all(getattr(self.row(), name) == value for name, value in facts.items()))
 
     def row(self):
-        return next((row for row in status(self.instance).endpoints if row.name == "ci"), None)
+        return next((row for row in self.rig.status().endpoints if row.name == "ci"), None)
 
     def fail_once(self, status=500):
         self.send(status, **SLOW)
@@ -70,7 +66,7 @@ class Scene:
         self.until(health="down")
 
     def cancel(self):
-        repairs.cancel(self.instance, repairs.to_cancel(self.instance, Filter(endpoint="ci")))
+        self.rig.cancel(endpoint="ci")
         self.until(pending=0)
 
 
@@ -115,7 +111,7 @@ def waiting_for_its_batch(scene):
 @state("ok", "paused", "pending")
 def paused_for_a_time(scene):
     scene.send()
-    repairs.pause(scene.instance, "ci", 7200)
+    scene.rig.pause("ci", 7200)
     scene.work(after=600)
 
 
@@ -141,7 +137,7 @@ def recovered(scene):
 def failed_and_dismissed(scene):
     scene.send(400)
     scene.rig.drain()
-    repairs.dismiss(scene.instance, repairs.to_dismiss(scene.instance, Filter()))
+    scene.rig.dismiss()
 
 
 @state("ok", delivery="failed", told="delivery_failed")
@@ -149,7 +145,7 @@ def failed_and_replayed_under_a_new_id(scene):
     scene.receiver.script(400)
     scene.send()
     scene.rig.drain()
-    repairs.replay(scene.instance, repairs.to_replay(scene.instance, Filter()), new_id=True)
+    scene.rig.replay(new_id=True)
     scene.rig.drain()
 
 
@@ -175,21 +171,21 @@ def slowed_by_its_rate_limit(scene):
 @state("warning", "paused", "pending", "1 held: paused by hand")
 def paused(scene):
     scene.send()
-    repairs.pause(scene.instance, "ci")
+    scene.rig.pause("ci")
 
 
 @state("warning", "unknown", "cancelled", "unknown until it is tried again", "endpoint_down")
 def dead_then_paused_and_resumed(scene):
     scene.go_down()
     scene.cancel()
-    repairs.pause(scene.instance, "ci")
-    repairs.resume(scene.instance, "ci")
+    scene.rig.pause("ci")
+    scene.rig.resume("ci")
 
 
 @state("warning", "removed", says="a pause does not follow a new name")
 def renamed_while_paused(scene):
     scene.configure()
-    repairs.pause(scene.instance, "ci")
+    scene.rig.pause("ci")
     scene.configure(name="new")
 
 
@@ -287,7 +283,7 @@ def expired(scene):
 @state("error", "paused", "pending", "not collecting", "outbox_full")
 def with_a_full_outbox(scene):
     scene.configure({"max_size": "1MiB"})
-    repairs.pause(scene.instance, "ci")
+    scene.rig.pause("ci")
     try:
         while True:
             scene.rig.emit(text="x" * 20_000)
@@ -304,7 +300,7 @@ def with_an_event_that_could_not_be_redacted(scene):
 @state("error", says="could not take 1 event", told="unhealthy")
 def with_events_that_the_spool_dropped(scene):
     scene.configure()
-    spool.count_drop(scene.instance.config.spool_dir, spool.FULL)
+    scene.rig.drop_capture()
 
 
 @state("error", delivery="pending", says="no worker is running")  # so nobody is there to tell

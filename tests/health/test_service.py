@@ -9,7 +9,6 @@ from tests.cli.conftest import cli  # noqa: F401
 from tests.web.served import entry, in_thread
 from webhookd.health.facts import gather
 from webhookd.health.judge import judge
-from webhookd.operations.status import status
 from webhookd.worker.chores import announce
 
 
@@ -75,7 +74,7 @@ def test_a_bad_edit_is_told_once_and_so_is_its_repair(each_rig, receiver):
     for _ in range(2):
         announce.check(each_rig.instance)
         each_rig.advance(61)
-    assert (status(each_rig.instance).healthy, told(each_rig)) == (False, ["unhealthy"])
+    assert (each_rig.status().healthy, told(each_rig)) == (False, ["unhealthy"])
 
     each_rig.configure({"url": receiver.url}, watcher(receiver))
     announce.check(each_rig.instance)

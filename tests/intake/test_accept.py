@@ -13,9 +13,7 @@ from hypothesis import strategies as st
 
 from tests.support.rig import Rig, numbers
 from webhookd.config.model import Endpoint
-from webhookd.event import to_event
 from webhookd.intake import prepare
-from webhookd.operations.log import Filter, skipped
 from webhookd.redaction import Redactor
 
 URL = "http://127.0.0.1:9/"
@@ -93,12 +91,12 @@ def test_an_event_that_cannot_be_redacted_in_time_is_skipped_alone(rig, receiver
     rig.configure({"url": receiver.url}, redact=[r"(a|aa)+\1b\d"])
     texts = ["plain", "a" * 200 + "!b1", "plain"]
     events = [{"hook_event_name": "ping", "extra": {"n": n, "text": text}} for n, text in enumerate(texts)]
-    receipts = rig.instance.accept([to_event(event, via="api") for event in events])
+    receipts = rig.accept(events)
     rig.drain()
 
     assert sorted(numbers(receiver.requests)) == [0, 2]
     assert len(rig.deliveries()) == 2
-    [skip] = skipped(rig.instance, Filter(), 9)
+    [skip] = rig.skipped()
     assert "could not be redacted" in skip.reason
     assert [each.reason for each in receipts[1].skipped] == [skip.reason]
     assert "could not be redacted" in caplog.text

@@ -12,8 +12,6 @@ from tests.support.rig import Rig
 from webhookd import Outbox, jsontext
 from webhookd.agents.sessions import SessionRule
 from webhookd.event import to_event
-from webhookd.operations import repairs
-from webhookd.operations.log import Filter, show, skipped
 from webhookd.outbox import capacity, memos
 from webhookd.outbox.queue.claim import look_ahead
 
@@ -32,7 +30,7 @@ def turn(session="s", number=1, tools=1):
 
 def accept(rig, steps, session="s"):
     events = [{"hook_event_name": n, "session_id": session, "tool_name": "ls", "extra": e} for n, e in steps]
-    return rig.instance.accept([to_event(each, via="api") for each in events])
+    return rig.accept(events)
 
 
 def fire(rig, **options):
@@ -45,7 +43,7 @@ def fire(rig, **options):
 
 def summaries(rig):
     found = rig.deliveries(event="summary:turn")
-    return [jsontext.loads(show(rig.instance, each.id).payload)["extra"] for each in found]
+    return [jsontext.loads(rig.show(each.id).payload)["extra"] for each in found]
 
 
 def stored_states(rig):
@@ -62,7 +60,7 @@ def test_a_turn_gives_one_summary_though_its_events_are_repeated(each_rig, toget
     fire(each_rig)
 
     assert [(each["outcome"], each["tools"]) for each in summaries(each_rig)] == [("completed", {"ls": 1})]
-    assert (skipped(each_rig.instance, Filter(), 9), receipts[0].skipped) == ([], ())
+    assert (each_rig.skipped(), receipts[0].skipped) == ([], ())
 
 
 def test_a_summary_takes_its_place_between_the_turns(rig):
@@ -77,7 +75,7 @@ def test_with_no_subscriber_nothing_is_kept_and_internal_events_go_nowhere(rig):
     accept(rig, [*turn(), ("rules:process_gone", {})])
 
     assert [each.event for each in rig.deliveries()] == [name for name, _ in turn()]
-    assert (stored_states(rig), skipped(rig.instance, Filter(), 9)) == ([], [])
+    assert (stored_states(rig), rig.skipped()) == ([], [])
 
 
 def test_a_deadline_fires_once_its_time_has_come(each_rig):
@@ -155,15 +153,15 @@ def test_a_transaction_that_runs_rules_holds_up_neither_replaying_nor_pruning(ea
     each_rig.configure({"url": URL, "events": ["ping", "summary:turn"]}, retention={"failed": "1s"})
     instance = each_rig.instance
     each_rig.emit(2)
-    repairs.cancel(instance, repairs.to_cancel(instance, Filter()))
+    each_rig.cancel()
     each_rig.advance(60)
-    first = Filter(ids=(each_rig.deliveries()[0].id,))
+    first = each_rig.deliveries()[0].id
     begin = to_event({"hook_event_name": "pre_llm_call", "session_id": "s"}, via="api")
 
     with instance.database.engine.begin() as connection:
         instance.intake.accept(connection, [begin], instance.database.moment(connection))
-        assert repairs.replay(instance, repairs.to_replay(instance, first)) == list(first.ids)
-        assert repairs.prune(instance) == 1
+        assert each_rig.replay(ids=(first,)) == [first]
+        assert each_rig.prune() == 1
 
 
 def test_events_in_a_callers_transaction_count_only_if_it_commits(each_rig, database_url):

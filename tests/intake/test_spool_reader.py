@@ -4,9 +4,6 @@ import os
 
 import pytest
 
-from webhookd import spool
-from webhookd.operations.status import status
-
 EVENT = b'{"hook_event_name": "ping"}'
 
 
@@ -28,12 +25,11 @@ def _misnamed(path):
 )
 def test_it_is_set_aside_and_holds_up_nothing(rig, receiver, make):
     rig.configure({"url": receiver.url})
-    instance, folder = rig.instance, rig.instance.config.spool_dir
-    assert spool.write(folder, {"hook_event_name": "behind"}, via="plugin")
-    make(folder / "0.json")
+    rig.capture({"hook_event_name": "behind"}, via="plugin")
+    make(rig.instance.config.spool_dir / "0.json")
     rig.drain()
 
     assert [delivery.event for delivery in rig.deliveries()] == ["behind"]
-    assert spool.waiting(folder) == []
-    [message] = [each.message for each in status(instance).findings if "set aside" in each.message]
+    assert rig.spooled() == []
+    [message] = [each.message for each in rig.status().findings if "set aside" in each.message]
     assert b"not redacted" in message.encode()

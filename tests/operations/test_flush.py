@@ -1,12 +1,7 @@
 import asyncio
 
 from tests.support.receiver import HANG, Reply
-from webhookd import spool
-from webhookd.operations.flush import deliver, flush
-
-
-def run(rig, **options):
-    return asyncio.run(flush(rig.instance, **options))
+from webhookd.operations.flush import deliver
 
 
 def test_flush_takes_in_the_spool_and_cuts_backoffs_short(each_rig, receiver):
@@ -16,9 +11,9 @@ def test_flush_takes_in_the_spool_and_cuts_backoffs_short(each_rig, receiver):
     each_rig.start()
     each_rig.wait_for_attempts(1)
     each_rig.stop()
-    spool.write(each_rig.instance.config.spool_dir, {"hook_event_name": "last"}, via="hook")
+    each_rig.capture({"hook_event_name": "last"})
 
-    result = run(each_rig, expect=["last"])
+    result = each_rig.flush(expect=["last"])
     assert (result.ok, result.delivered, result.pending) == (True, 2, 0)
 
 
@@ -29,7 +24,7 @@ def test_flush_obeys_retry_after(rig, receiver):
     rig.start()
     rig.wait_for_attempts(1)
 
-    result = run(rig, timeout=0.5)
+    result = rig.flush(timeout=0.5)
     assert (result.ok, result.pending, len(receiver.requests)) == (False, 1, 1)
 
 
@@ -39,7 +34,7 @@ def test_flush_judges_only_what_happened_since_the_last_one(each_rig, receiver):
     each_rig.emit(2)
     each_rig.drain()
 
-    first, second, third = run(each_rig, expect=["ping"]), run(each_rig), run(each_rig, expect=["ping"])
+    first, second, third = each_rig.flush(expect=["ping"]), each_rig.flush(), each_rig.flush(expect=["ping"])
     assert (first.ok, first.failed, first.missing) == (False, 1, [])
     assert (second.ok, third.ok, third.missing) == (True, False, ["ping"])
 
@@ -48,7 +43,7 @@ def test_flush_does_not_wait_for_held_deliveries_but_reports_them(rig, receiver)
     rig.configure({"url": receiver.url, "secret_env": "UNSET"})
     rig.emit()
 
-    result = run(rig, timeout=3600)
+    result = rig.flush(timeout=3600)
     assert (result.ok, result.pending) == (False, 1)
 
 

@@ -53,7 +53,7 @@ def test_pages_cover_the_log_newest_first(filled, wanted):
 
 
 def test_show_has_the_request_but_no_signature_that_could_be_reused(filled):
-    details = log.show(filled.instance, filled.deliveries()[1].id[:12].upper())
+    details = filled.show(filled.deliveries()[1].id[:12].upper())
 
     assert json.loads(details.request.body)["extra"] == json.loads(details.payload)["extra"] == {"n": 1}
     assert details.request.headers["X-Hermes-Signature-256"] == "[redacted]"
@@ -78,7 +78,7 @@ def test_the_senders_event_id_finds_each_of_its_deliveries(filled):
 
     found = filled.deliveries(event_id="order-1042")
     assert {row.endpoint: row.id for row in found} == receipt.deliveries
-    assert log.show(filled.instance, found[0].id).event_id == "order-1042"
+    assert filled.show(found[0].id).event_id == "order-1042"
 
 
 def test_show_has_the_batch_as_it_was_sent_and_says_what_the_next_waits_for(each_rig, receiver):
@@ -87,7 +87,7 @@ def test_show_has_the_batch_as_it_was_sent_and_says_what_the_next_waits_for(each
     each_rig.start()
     eventually(lambda: each_rig.states().count("delivered") == 6)
     ids = [row.id for row in each_rig.deliveries()]
-    details, sent = log.show(each_rig.instance, ids[4]), receiver.requests[1]
+    details, sent = each_rig.show(ids[4]), receiver.requests[1]
 
     assert details.batch == log.InBatch(sent.headers["x-hermes-delivery"], ids[3:6])
     assert [each["delivery_id"] for each in json.loads(details.request.body)] == ids[3:6]

@@ -8,16 +8,6 @@ from tests.support.waiting import eventually
 from webhookd import NotFoundError, UsageError
 from webhookd.operations import repairs
 from webhookd.operations.log import Filter
-from webhookd.operations.status import status as report
-
-
-def replay(rig, *, to=None, new_id=False, **wanted):
-    selection = repairs.to_replay(rig.instance, Filter(**wanted), to=to)
-    return repairs.replay(rig.instance, selection, to=to, new_id=new_id)
-
-
-def cancel(rig, **wanted):
-    return repairs.cancel(rig.instance, repairs.to_cancel(rig.instance, Filter(**wanted)))
 
 
 def test_replay_sends_what_failed_again_under_the_same_id(each_rig, receiver):
@@ -25,7 +15,7 @@ def test_replay_sends_what_failed_again_under_the_same_id(each_rig, receiver):
     each_rig.configure({"url": receiver.url})
     each_rig.emit(3)
     each_rig.drain()
-    ids = replay(each_rig)
+    ids = each_rig.replay()
     each_rig.drain()
 
     assert numbers(receiver.requests) == [0, 1, 2, 1, 2]
@@ -38,7 +28,7 @@ def test_replay_with_a_new_id_leaves_the_old_log_as_it_was(each_rig, receiver):
     each_rig.emit()
     each_rig.drain()
     [old] = each_rig.deliveries()
-    [new] = replay(each_rig, ids=(old.id[:8],), new_id=True)
+    [new] = each_rig.replay(ids=(old.id[:8],), new_id=True)
     each_rig.drain()
 
     assert [request.json["delivery_id"] for request in receiver.requests] == [old.id, new]
@@ -53,7 +43,7 @@ def test_the_backlog_of_a_removed_endpoint_is_held_shown_and_moved_in_order(each
     assert receiver.requests == []
     assert "webhookd replay --endpoint old --state pending --to" in each_rig.deliveries()[0].held
 
-    assert len(replay(each_rig, endpoint="old", to="new")) == 600
+    assert len(each_rig.replay(endpoint="old", to="new")) == 600
     each_rig.drain()
     assert numbers(receiver.requests) == list(range(600))
 
@@ -63,7 +53,7 @@ def test_replay_beats_expires_after(each_rig, receiver):
     each_rig.emit()
     each_rig.advance(120)
     each_rig.drain()
-    replay(each_rig)
+    each_rig.replay()
     each_rig.drain()
 
     assert each_rig.states() == ["delivered"]
@@ -75,7 +65,7 @@ def test_cancelling_a_failing_delivery_frees_its_successors(each_rig, receiver):
     each_rig.emit(3)
     each_rig.start()
 
-    assert cancel(each_rig, ids=(each_rig.wait_for_attempts(1).id,)) == repairs.Cancelled(1, 0)
+    assert each_rig.cancel(ids=(each_rig.wait_for_attempts(1).id,)) == repairs.Cancelled(1, 0)
     assert numbers(receiver.wait_for(2, accepted=True)) == [1, 2]
 
 
@@ -87,7 +77,7 @@ def test_cancelling_one_in_flight_reports_what_really_happened(each_rig, receive
     each_rig.emit()
     each_rig.start()
     receiver.wait_for(1)
-    assert cancel(each_rig) == repairs.Cancelled(cancelled=0, being_sent=1)
+    assert each_rig.cancel() == repairs.Cancelled(cancelled=0, being_sent=1)
     assert "cancelled unless" in each_rig.deliveries()[0].waiting
     answer.set()
 
@@ -97,14 +87,14 @@ def test_cancelling_one_in_flight_reports_what_really_happened(each_rig, receive
 def test_a_pause_holds_the_backlog_through_config_edits_until_resume(each_rig, receiver):
     each_rig.configure({"url": receiver.url})
     each_rig.drain()
-    repairs.pause(each_rig.instance, "ci")
+    each_rig.pause("ci")
     each_rig.emit(3)
     each_rig.configure({"url": receiver.url, "timeout": 5})
     each_rig.drain()
     assert receiver.requests == []
 
     each_rig.start()
-    repairs.resume(each_rig.instance, "ci")
+    each_rig.resume("ci")
     assert numbers(receiver.wait_for(3)) == [0, 1, 2]
 
 
@@ -125,26 +115,23 @@ def test_a_dismissed_failure_is_replayed_only_on_request_and_counts_if_it_fails_
     each_rig.emit(2)
     each_rig.drain()
     first, second = each_rig.deliveries()
-    assert (
-        repairs.dismiss(each_rig.instance, repairs.to_dismiss(each_rig.instance, Filter(ids=(first.id,))))
-        == 1
-    )
+    assert each_rig.dismiss(ids=(first.id,)) == 1
     assert [(row.state, row.dismissed) for row in each_rig.deliveries()] == [
         ("failed", True),
         ("failed", False),
     ]
 
-    assert replay(each_rig) == [second.id]
-    assert replay(each_rig, state="failed") == [first.id]
+    assert each_rig.replay() == [second.id]
+    assert each_rig.replay(state="failed") == [first.id]
     each_rig.drain()
-    assert report(each_rig.instance).endpoints[0].unsent == 2
+    assert each_rig.status().endpoints[0].unsent == 2
 
 
 def test_mistakes_are_named(rig, receiver):
     rig.configure({"name": "dashboard", "url": receiver.url})
     with pytest.raises(NotFoundError, match='did you mean "dashboard"'):
-        repairs.pause(rig.instance, "dashbord")
+        rig.pause("dashbord")
     with pytest.raises(NotFoundError, match="no delivery has the id abcd"):
-        replay(rig, ids=("abcd",))
+        rig.replay(ids=("abcd",))
     with pytest.raises(UsageError, match="only pending"):
-        cancel(rig, state="failed")
+        rig.cancel(state="failed")

@@ -1,10 +1,5 @@
-from webhookd import spool
-from webhookd.operations import repairs
-from webhookd.operations.status import status
-
-
 def errors(rig):
-    found = status(rig.instance)
+    found = rig.status()
     messages = [finding.message for finding in found.findings if finding.level == "error"]
     assert found.healthy == (not messages)
     return "\n".join(messages)
@@ -14,11 +9,11 @@ def test_a_backlog_with_no_worker_is_unhealthy_until_it_is_delivered(each_rig, r
     each_rig.configure({"url": receiver.url})
     assert errors(each_rig) == ""
     each_rig.emit(2)
-    spool.write(each_rig.instance.config.spool_dir, {"hook_event_name": "ping"}, via="hook")
+    each_rig.capture({"hook_event_name": "ping"})
     assert "no worker is running, with 3 waiting" in errors(each_rig)
 
     each_rig.drain()
-    [row] = status(each_rig.instance).endpoints
+    [row] = each_rig.status().endpoints
     assert (errors(each_rig), row.pending, row.delivered) == ("", 0, 3)
 
 
@@ -26,11 +21,11 @@ def test_a_killed_worker_is_not_counted_as_alive(rig, receiver):
     rig.configure({"url": receiver.url})
     process = rig.project.start("run")
     process.wait_for("worker started", timeout=60)
-    assert [worker.pid for worker in status(rig.instance).workers] == [process.pid]
+    assert [worker.pid for worker in rig.status().workers] == [process.pid]
 
     process.kill()
     process.wait()
-    assert status(rig.instance).workers == []
+    assert rig.status().workers == []
 
 
 def test_a_failure_counts_against_health_for_an_hour(each_rig, make_receiver):
@@ -57,7 +52,7 @@ def test_a_failing_endpoint_becomes_an_error_once_its_backlog_is_stuck(rig, make
 def test_a_hold_is_an_error_unless_a_person_meant_it(rig, receiver):
     rig.configure({"url": receiver.url})
     rig.emit()
-    repairs.pause(rig.instance, "ci")
+    rig.pause("ci")
     assert errors(rig) == ""
 
     rig.configure({"name": "renamed", "url": receiver.url})
@@ -66,6 +61,6 @@ def test_a_hold_is_an_error_unless_a_person_meant_it(rig, receiver):
 
 def test_events_that_the_spool_dropped_are_an_error(rig, receiver):
     rig.configure({"url": receiver.url})
-    spool.count_drop(rig.instance.config.spool_dir, spool.FULL)
+    rig.drop_capture()
 
     assert "could not take 1 event: the spool was full" in errors(rig)

@@ -5,9 +5,6 @@ import pytest
 
 from tests.support.waiting import eventually
 from webhookd import EventError, OutboxFullError
-from webhookd.operations import repairs
-from webhookd.operations.log import Filter, skipped
-from webhookd.operations.status import status
 
 DAY = 86400
 MIB = 1024 * 1024
@@ -45,8 +42,8 @@ def test_the_largest_backlog_stops_collecting_first_and_nothing_pending_is_dropp
     assert list(receipt.deliveries) == ["live"]
     assert len(receiver.accepted) == 1
     assert [delivery.id for delivery in each_rig.deliveries(state="pending")] == kept
-    assert "largest backlog" in skipped(each_rig.instance, Filter(endpoint="dead"), 1)[0].reason
-    assert any('"dead": not collecting' in finding.message for finding in status(each_rig.instance).findings)
+    assert "largest backlog" in each_rig.skipped(1, endpoint="dead")[0].reason
+    assert any('"dead": not collecting' in finding.message for finding in each_rig.status().findings)
 
 
 def test_a_refused_event_can_be_sent_again_under_its_id_once_there_is_room(each_rig, receiver):
@@ -54,7 +51,7 @@ def test_a_refused_event_can_be_sent_again_under_its_id_once_there_is_room(each_
     fill(each_rig)
     with pytest.raises(OutboxFullError):
         each_rig.emit(event_id="key")
-    repairs.cancel(each_rig.instance, repairs.to_cancel(each_rig.instance, Filter()))
+    each_rig.cancel()
 
     assert each_rig.emit(event_id="key")[0].deliveries
 
@@ -72,7 +69,7 @@ def test_a_batch_larger_than_the_outbox_is_refused_and_costs_no_history(each_rig
 def test_a_large_batch_is_stored_whole_or_not_at_all(each_rig, receiver):
     each_rig.configure({"url": receiver.url}, max_size="2MiB")
     each_rig.emit(1500)
-    repairs.cancel(each_rig.instance, repairs.to_cancel(each_rig.instance, Filter()))
+    each_rig.cancel()
     each_rig.emit(2100)  # its last part fits only once history has gone
     assert len(each_rig.deliveries(state="pending")) == 2100
 
@@ -100,7 +97,7 @@ def test_an_id_is_remembered_for_a_week_whatever_the_retention(each_rig, receive
     each_rig.emit(event_id="key")
     each_rig.drain()
     each_rig.advance(6 * DAY)
-    assert repairs.prune(each_rig.instance) == 1
+    assert each_rig.prune() == 1
 
     assert each_rig.emit(event_id="key")[0].duplicate
     each_rig.advance(2 * DAY)
@@ -112,7 +109,7 @@ def test_only_the_last_thousand_skips_are_kept(each_rig, receiver):
     each_rig.emit(700)
     each_rig.emit(700, name="later")
 
-    events = [skip.event for skip in skipped(each_rig.instance, Filter(), 5000)]
+    events = [skip.event for skip in each_rig.skipped()]
     assert events == ["later"] * 700 + ["ping"] * 300
 
 
@@ -124,10 +121,10 @@ def test_sqlite_gives_space_back(rig, receiver):
 
     rig.configure({"url": receiver.url}, redact=False)
     rig.emit(30, text=os.urandom(MIB // 2).hex())
-    repairs.cancel(rig.instance, repairs.to_cancel(rig.instance, Filter()))
+    rig.cancel()
     assert on_disk() > 30 * MIB
 
     rig.advance(31 * DAY)
-    assert (repairs.count_prunable(rig.instance), repairs.prune(rig.instance)) == (30, 30)
+    assert (rig.count_prunable(), rig.prune()) == (30, 30)
     assert Path(rig.instance.database.address).stat().st_size < MIB
     assert on_disk() < 17 * MIB  # the write-ahead log keeps up to 16

@@ -4,8 +4,6 @@ import psycopg
 import pytest
 
 from tests.support.rig import Rig
-from webhookd.operations import repairs
-from webhookd.operations.log import Filter
 from webhookd.outbox.database import estimates
 from webhookd.worker.chores.heartbeat import Heartbeat
 
@@ -18,7 +16,7 @@ def rig(project, postgres_url):
     with Rig(project, database=postgres_url) as rig:
         rig.configure({"url": "http://127.0.0.1:9/"})
         rig.emit(BACKLOG)
-        repairs.cancel(rig.instance, repairs.to_cancel(rig.instance, Filter()))
+        rig.cancel()
         yield rig
 
 
@@ -49,13 +47,13 @@ def test_so_are_many_small_ones(rig, admin):
 
 
 def test_so_is_a_replay(rig, admin):
-    repairs.replay(rig.instance, repairs.to_replay(rig.instance, Filter(state="cancelled")))
+    rig.replay(state="cancelled")
     assert expected_rows(admin, "queue") >= 256
 
 
 def test_so_is_the_log_after_all_of_it_was_pruned(rig, admin):
     rig.advance(400 * 86400)
-    assert repairs.prune(rig.instance) == BACKLOG
+    assert rig.prune() == BACKLOG
     admin.execute("ANALYZE webhookd_deliveries, webhookd_events")
     assert [expected_rows(admin, table) for table in ("deliveries", "events")] == [1, 1]
 

@@ -11,10 +11,9 @@ import psycopg
 import pytest
 
 from tests.support.rig import Rig, numbers
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, retry_database_for, wait_for_locks
 from webhookd import OutboxError
 from webhookd.errors import OutboxUnavailableError
-from webhookd.operations.status import status
 
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")
 OTHERS = """FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()
@@ -23,7 +22,7 @@ OTHERS = """FROM pg_stat_activity WHERE datname = current_database() AND pid != 
 
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
-    monkeypatch.setattr("webhookd.outbox.database.engine.PATIENCE", 0.1)
+    retry_database_for(monkeypatch, 0.1)
 
 
 def test_a_worker_recovers_from_a_read_only_spell(project, postgres_url, receiver, caplog):
@@ -40,7 +39,7 @@ def test_a_worker_recovers_from_a_read_only_spell(project, postgres_url, receive
         eventually(lambda: "read-only" in caplog.text)
         with pytest.raises(OutboxUnavailableError, match="read-only"):
             rig.emit(first=1)
-        assert [f.level for f in status(rig.instance).findings if "read-only" in f.message] == ["error"]
+        assert [f.level for f in rig.status().findings if "read-only" in f.message] == ["error"]
 
         admin.execute(setting + "off")  # Connections that were made meanwhile stay read-only.
         rig.emit(first=2)
@@ -95,14 +94,14 @@ def test_backends_that_stop_answering_are_given_up_and_replaced(
         rig.start()
         eventually(lambda: rig.states() == ["delivered"])
         monkeypatch.setattr("webhookd.outbox.database.postgres.BRIEF", 0.5)
-        monkeypatch.setattr("webhookd.outbox.database.sqlite.BUSY_SECONDS", 0.25)
+        wait_for_locks(monkeypatch, 0.25)
         with frozen(own_postgres):
             eventually(lambda: "gave no answer within 0.5 s" in caplog.text)
             with pytest.raises(OutboxUnavailableError, match="gave no answer"):
                 rig.emit(first=1)
             # On a busy machine a new backend may be silent for that long too, so let calls try again.
-            monkeypatch.setattr("webhookd.outbox.database.sqlite.BUSY_SECONDS", 60)
-            monkeypatch.setattr("webhookd.outbox.database.engine.PATIENCE", 60)
+            wait_for_locks(monkeypatch, 60)
+            retry_database_for(monkeypatch, 60)
             rig.emit(first=2)
             assert numbers(receiver.wait_for(2)) == [0, 2]
 
@@ -136,7 +135,7 @@ def test_threads_that_meet_a_locked_file_share_one_deadline(
     project, receiver, monkeypatch, journal, lock, opened
 ):
     deadline = 0.5
-    monkeypatch.setattr("webhookd.outbox.database.sqlite.BUSY_SECONDS", deadline)
+    wait_for_locks(monkeypatch, deadline)
     file = project.path / "outbox.db"
     with Rig(project, database=f"sqlite:///{file}?journal={journal}") as rig:
         rig.configure({"url": receiver.url})

@@ -1,4 +1,7 @@
-"""Real workers in threads of the test's own process, so that a test can move their clock."""
+"""Real workers in threads of the test's own process, so that a test can move their clock.
+
+Tests read the log, repair and flush through the rig, so that only this file knows where that code lives.
+"""
 
 import asyncio
 import contextlib
@@ -7,11 +10,12 @@ import threading
 
 import pytest
 
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, retry_database_for, wait_for_locks
+from webhookd import Outbox, spool
 from webhookd.clock import Clock
 from webhookd.event import to_event
 from webhookd.instance import Instance
-from webhookd.operations import log
+from webhookd.operations import flush, log, repairs, status
 from webhookd.worker import Worker
 
 
@@ -22,14 +26,22 @@ class Rig:
         self.settings = settings
         self.instance = None
         self.workers = []
+        self._outbox = None
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.stop(patience=0)
-        if self.instance:
-            self.instance.close()
+        for opened in (self._outbox, self.instance):
+            if opened:
+                opened.close()
+
+    @property
+    def outbox(self):
+        """What an application would open beside the workers. Its clock does not move with theirs."""
+        self._outbox = self._outbox or Outbox.from_config(self.project.config_path)
+        return self._outbox
 
     def configure(self, *endpoints, **settings):
         """Each endpoint is a dict; unless it says otherwise it is named `ci` and takes every event."""
@@ -42,10 +54,23 @@ class Rig:
     def emit(self, count=1, *, name="ping", session="s", first=0, event_id=None, **extra):
         """Accept events whose `extra.n` counts up from `first`."""
         common = {"hook_event_name": name, "session_id": session, "event_id": event_id}
-        events = [
-            to_event(common | {"extra": {"n": n, **extra}}, via="api") for n in range(first, first + count)
-        ]
-        return self.instance.accept(events)
+        return self.accept([common | {"extra": {"n": n, **extra}} for n in range(first, first + count)])
+
+    def accept(self, events):
+        """Accept these dicts in one transaction."""
+        return self.instance.accept([to_event(event, via="api") for event in events])
+
+    def capture(self, event, via="hook"):
+        """Leave an event in the spool, as an agent does."""
+        assert spool.write(self.instance.config.spool_dir, event, via=via)
+
+    def drop_capture(self):
+        """Count an event as lost to a full spool."""
+        spool.count_drop(self.instance.config.spool_dir, spool.FULL)
+
+    def spooled(self):
+        """The names of the files that wait in the spool."""
+        return spool.waiting(self.instance.config.spool_dir)
 
     def start(self, count=1):
         self.workers += [RunningWorker(self.project.config_path, self.clock) for _ in range(count)]
@@ -73,8 +98,43 @@ class Rig:
     def states(self, **wanted):
         return [delivery.state for delivery in self.deliveries(**wanted)]
 
+    def skipped(self, limit=10_000, **wanted):
+        """Newest first."""
+        return log.skipped(self.instance, log.Filter(**wanted), limit)
+
+    def show(self, id):
+        return log.show(self.instance, id)
+
     def attempts(self, place=0):
-        return log.show(self.instance, self.deliveries()[place].id).attempts
+        return self.show(self.deliveries()[place].id).attempts
+
+    def status(self):
+        return status.status(self.instance)
+
+    def flush(self, **options):
+        return asyncio.run(flush.flush(self.instance, **options))
+
+    def pause(self, endpoint, seconds=None):
+        repairs.pause(self.instance, endpoint, seconds)
+
+    def resume(self, endpoint):
+        repairs.resume(self.instance, endpoint)
+
+    def replay(self, *, to=None, new_id=False, **wanted):
+        selection = repairs.to_replay(self.instance, log.Filter(**wanted), to=to)
+        return repairs.replay(self.instance, selection, to=to, new_id=new_id)
+
+    def cancel(self, **wanted):
+        return repairs.cancel(self.instance, repairs.to_cancel(self.instance, log.Filter(**wanted)))
+
+    def dismiss(self, **wanted):
+        return repairs.dismiss(self.instance, repairs.to_dismiss(self.instance, log.Filter(**wanted)))
+
+    def count_prunable(self):
+        return repairs.count_prunable(self.instance)
+
+    def prune(self):
+        return repairs.prune(self.instance)
 
     def wait_for_attempts(self, count, place=0):
         """Wait until that many are on record, and the delivery is out of the worker's hands."""
@@ -89,8 +149,8 @@ class Rig:
         with contextlib.closing(sqlite3.connect(self.instance.database.address, timeout=60)) as other:
             other.execute("BEGIN IMMEDIATE")
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr("webhookd.outbox.database.sqlite.BUSY_SECONDS", 0.05)
-                patch.setattr("webhookd.outbox.database.engine.PATIENCE", 0.1)
+                wait_for_locks(patch, 0.05)
+                retry_database_for(patch, 0.1)
                 yield
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.ports import free_port
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, retry_database_for
 from tests.web.served import GUARDED, INGEST_SECRET, TOKEN, Client, as_hermes, entry, mac
 from webhookd import OutboxFullError
 from webhookd.web.intake import Commits
@@ -162,7 +162,7 @@ def test_waiting_requests_share_a_commit_and_one_that_fails_spares_the_rest(guar
 def test_without_its_database_the_service_asks_senders_to_come_back(
     serve, receiver, own_postgres, monkeypatch
 ):
-    monkeypatch.setattr("webhookd.outbox.database.engine.PATIENCE", 0.2)
+    retry_database_for(monkeypatch, 0.2)
     client = serve(entry(receiver.url), database=own_postgres.create_database())
     own_postgres.stop()
     answer = client.post("/v1/events", json=EVENTS[0])

@@ -6,13 +6,11 @@ from collections import defaultdict
 from tests.support.receiver import HANG, Reply
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
-from webhookd.operations import repairs
-from webhookd.operations.status import status
 
 
 def start_three(rig):
     rig.start(3)
-    eventually(lambda: len(status(rig.instance).workers) == 3)
+    eventually(lambda: len(rig.status().workers) == 3)
 
 
 def test_three_workers_send_each_once_in_session_order_within_one_concurrency(each_rig, make_receiver):
@@ -112,7 +110,7 @@ def test_the_backlog_of_an_entry_that_all_workers_have_dropped_expires(rig, rece
     rig.configure({"url": receiver.url}, other, retention={"failed": "10s"})
     rig.start(2)
     eventually(lambda: all(each.worker.idle_for is not None for each in rig.workers))
-    repairs.pause(rig.instance, "ci")
+    rig.pause("ci")
     rig.emit()
     rig.configure(other, retention={"failed": "10s"})
     eventually(lambda: all("ci" not in each.worker._instance.config.endpoints for each in rig.workers))

@@ -1,6 +1,5 @@
 """A worker that sees work which it cannot have neither asks for it without a rest, nor refuses to stop."""
 
-import asyncio
 import threading
 
 import psycopg
@@ -9,7 +8,6 @@ import pytest
 from tests.support.receiver import HANG
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
-from webhookd.operations.flush import flush
 from webhookd.worker import dispatcher
 
 FEW = 15  # commits in a second
@@ -36,7 +34,7 @@ def test_it_rests_while_the_probe_of_another_worker_hangs(rig, make_receiver, co
     receiver.wait_for(6)
     commits.clear()
 
-    assert asyncio.run(flush(rig.instance, timeout=1)).pending == 1
+    assert rig.flush(timeout=1).pending == 1
     assert len(commits) < FEW
 
 
@@ -44,7 +42,7 @@ def test_a_flush_rests_while_a_batch_waits_for_its_retry(rig, make_receiver, com
     rig.configure({"url": make_receiver(500).url, "batch": {"max": 2}, "retry": {"first_delay": "1m"}})
     rig.emit()
 
-    assert asyncio.run(flush(rig.instance, timeout=1)).pending == 1
+    assert rig.flush(timeout=1).pending == 1
     assert len(commits) < FEW
 
 

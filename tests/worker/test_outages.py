@@ -3,15 +3,13 @@ import threading
 from tests.support.receiver import HANG, Reply
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
-from webhookd.operations import repairs
-from webhookd.operations.status import status
 
 QUICK = {"first_delay": 0.01}
 DAY = 86400
 
 
 def health(rig):
-    return status(rig.instance).endpoints[0].health
+    return rig.status().endpoints[0].health
 
 
 def test_a_receiver_down_for_a_day_gets_all_300_in_order_after_restarts(each_rig, make_receiver):
@@ -138,7 +136,7 @@ def test_resume_ends_a_rest_that_the_receiver_asked_for(rig, receiver):
     rig.emit()
     rig.start()
     rig.wait_for_attempts(1)
-    repairs.resume(rig.instance, "ci")
+    rig.resume("ci")
 
     assert numbers(receiver.wait_for(1, accepted=True)) == [0]
 
@@ -151,7 +149,7 @@ def test_a_410_pauses_the_endpoint_and_keeps_its_backlog(each_rig, receiver):
     assert (health(each_rig), len(receiver.requests)) == ("paused", 1)
     assert all("webhookd resume ci" in delivery.held for delivery in each_rig.deliveries())
 
-    repairs.resume(each_rig.instance, "ci")
+    each_rig.resume("ci")
     each_rig.drain()
     assert numbers(receiver.accepted) == [0, 1, 2]
 

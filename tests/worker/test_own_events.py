@@ -1,6 +1,5 @@
 from tests.support.waiting import eventually
 from webhookd import OutboxFullError
-from webhookd.operations.status import status
 
 QUICK = {"first_delay": 0.001, "max_delay": 0.01}
 
@@ -56,7 +55,7 @@ def test_own_events_that_fail_cause_no_more(each_rig, make_receiver):
     each_rig.configure({"url": refusing.url}, watcher(refusing), watcher(dead, name="dead", retry=QUICK))
     each_rig.emit()
     each_rig.start()
-    eventually(lambda: status(each_rig.instance).endpoints[2].health == "down")
+    eventually(lambda: each_rig.status().endpoints[2].health == "down")
     each_rig.stop()
     each_rig.advance(61)
     each_rig.start()

@@ -2,17 +2,13 @@ import pytest
 
 from tests.support.rig import numbers
 from tests.support.waiting import eventually
-from webhookd import spool
-from webhookd.operations import repairs
-from webhookd.operations.log import Filter
-from webhookd.operations.status import status
 
 REQUEST, RESOLVED = "on_human_input_request", "on_human_input_resolved"
 
 
 def capture(rig, name="ping", **extra):
     event = {"hook_event_name": name, "session_id": "s", "extra": extra}
-    assert spool.write(rig.instance.config.spool_dir, event, via="plugin")
+    rig.capture(event, via="plugin")
 
 
 def spooled(rig):
@@ -31,7 +27,7 @@ def test_files_are_sent_in_order_and_deleted(each_rig, receiver, monkeypatch, in
 
     assert numbers(receiver.wait_for(200)) == list(range(200))
     eventually(lambda: not spooled(each_rig))
-    assert list(status(each_rig.instance).last_captured) == ["plugin"]
+    assert list(each_rig.status().last_captured) == ["plugin"]
 
 
 def test_a_file_left_by_a_crash_after_its_commit_is_not_sent_again(each_rig, receiver):
@@ -59,19 +55,19 @@ def test_an_unreadable_file_is_set_aside_and_reported(rig, receiver, damage):
 
     assert numbers(receiver.requests) == [0, 2]
     assert (bad.parent / "aside" / bad.name).read_bytes() == damage
-    assert "1 unreadable file set aside" in status(rig.instance).findings[0].message
+    assert "1 unreadable file set aside" in rig.status().findings[0].message
 
 
 def test_files_wait_in_the_spool_while_the_outbox_is_full(each_rig, receiver):
     each_rig.configure({"url": receiver.url}, max_size="1MiB")
-    repairs.pause(each_rig.instance, "ci")
+    each_rig.pause("ci")
     for n in range(30):
         capture(each_rig, n=n, text="x" * 50_000)
     each_rig.drain()
     assert len(spooled(each_rig)) + len(each_rig.deliveries()) == 30
     assert spooled(each_rig)
 
-    repairs.resume(each_rig.instance, "ci")
+    each_rig.resume("ci")
     each_rig.start()
     assert numbers(receiver.wait_for(30)) == list(range(30))
 
@@ -114,7 +110,7 @@ def test_an_answer_still_in_the_spool_stops_an_overdue_alert(alerting, receiver)
 
 def test_replaying_an_alert_that_waits_sends_it_now(alerting, receiver):
     alerting.emit(name=REQUEST, request_id="r")
-    repairs.replay(alerting.instance, repairs.to_replay(alerting.instance, Filter(state="pending")))
+    alerting.replay(state="pending")
     alerting.start()
 
     assert receiver.wait_for(1)[0].json["hook_event_name"] == REQUEST

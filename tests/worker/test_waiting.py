@@ -11,8 +11,6 @@ from tests.support.rig import Rig, numbers
 from tests.support.samples import new_secret
 from tests.support.waiting import eventually
 from webhookd.cipher import Cipher
-from webhookd.operations import repairs
-from webhookd.operations.log import Filter
 from webhookd.worker.chores.cleaner import Cleaner
 from webhookd.worker.dispatcher import Dispatcher
 
@@ -62,7 +60,7 @@ def test_a_hold_counts_from_when_it_began(each_rig, receiver, hold):
     each_rig.emit(3)
     each_rig.advance(2 * DAY)
     if hold == "pause":
-        repairs.pause(each_rig.instance, "ci")
+        each_rig.pause("ci")
     else:
         change = {"secret_env": "UNSET"} if hold == "typo" else {"name": "other"}
         each_rig.configure(entry | change, **settings)
@@ -116,7 +114,7 @@ def test_a_delivery_that_is_cancelled_while_leased_and_comes_back_held_is_cancel
     monkeypatch.setattr(Cipher, "open", open_once_cancelled)
     each_rig.start()
     assert leased.wait(30)
-    repairs.cancel(each_rig.instance, repairs.to_cancel(each_rig.instance, Filter()))
+    each_rig.cancel()
     cancelled.set()
 
     eventually(lambda: each_rig.states() == ["cancelled"])
@@ -183,7 +181,7 @@ def test_quiet_hours_keep_deliveries_until_their_end(each_rig, make_receiver):
 
 def test_a_pause_for_a_time_ends_by_itself(each_rig, receiver):
     each_rig.configure({"url": receiver.url})
-    repairs.pause(each_rig.instance, "ci", HOUR)
+    each_rig.pause("ci", HOUR)
     each_rig.emit()
     each_rig.drain()
     assert receiver.requests == []
