@@ -2,8 +2,6 @@
 
 import pytest
 
-from webhookd import spool
-
 
 def findings(cli, level, **options):
     return [each["message"] for each in cli.json("doctor", **options)["findings"] if each["level"] == level]
@@ -30,7 +28,7 @@ def test_a_broken_config_exits_2_with_its_line(cli, project, command):
 @pytest.mark.parametrize("command", ["doctor", "status"])
 def test_events_that_wait_with_no_worker_are_an_error(cli, project, ci, command):
     cli("emit", "stored")
-    spool.write(project.state_dir / "spool", {"hook_event_name": "captured"}, via="hook")
+    project.capture({"hook_event_name": "captured"})
     assert "no worker is running, with 2 waiting" in cli(command, exits=1).stdout
     cli("flush")
     assert cli.json(command)["healthy"]

@@ -8,7 +8,6 @@ import threading
 import pytest
 
 from tests.support.receiver import HANG, Reply
-from webhookd import spool
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -53,7 +52,7 @@ def test_until_idle_retries_then_exits_and_imports_no_more_than_it_needs(project
 
 def test_flush_takes_in_the_spool_and_cuts_a_backoff_short(project, cli, ci, receiver):
     receiver.script(500)
-    spool.write(project.state_dir / "spool", {"hook_event_name": "captured"}, via="hook")
+    project.capture({"hook_event_name": "captured"})
     flushing = project.start("flush")
     receiver.wait_for(1)
     flushing.send_signal(signal.SIGINT)

@@ -17,8 +17,9 @@ from tests.support.ports import free_port, listening
 from tests.support.programs import need
 from tests.support.project import Process, Project
 from tests.support.waiting import eventually
-from webhookd import spool
 from webhookd.agents.hermes import control, install
+from webhookd.agents.hermes.checks import check_hermes
+from webhookd.config import load_config
 from webhookd.instance import Instance
 from webhookd.operations import log
 
@@ -84,12 +85,20 @@ class Home(Project):
         afresh = {"PYTHON_AFRESH": "1"} if self.version == FORK else {}
         return {"HERMES_HOME": self.path} | afresh | (overrides or {})
 
+    def config(self):
+        """config.yaml as webhookd reads it."""
+        return load_config(self.config_path)
+
+    def findings(self):
+        """What `doctor` finds of Hermes."""
+        return check_hermes(self.config())
+
     def spooled(self):
-        return [json.loads((self.spool_dir / name).read_bytes()) for name in spool.waiting(self.spool_dir)]
+        return [json.loads((self.spool_dir / name).read_bytes()) for name in self.waiting()]
 
     def settled(self):
         """Wait until the worker has dealt with every event, and return the deliveries."""
-        eventually(lambda: not spool.waiting(self.spool_dir), 90)
+        eventually(lambda: not self.waiting(), 90)
         eventually(lambda: all(delivery.state != "pending" for delivery in self.deliveries()), 90)
         return self.deliveries()
 

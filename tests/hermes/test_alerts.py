@@ -9,7 +9,6 @@ from tests.hermes.home import WAKE_SECRET
 from tests.hermes.model import FINAL_TEXT, call, calling, prompts_of_runs, scripted
 from tests.hermes.versions import FORK, on_both, on_the_fork
 from tests.support.waiting import eventually
-from webhookd import spool
 from webhookd.clock import parse_iso
 from webhookd.event import to_event
 from webhookd.instance import Instance
@@ -133,7 +132,7 @@ def test_a_prompt_answered_while_no_worker_ran_makes_no_alert_although_its_time_
     first, second = (event | {"occurred_at": time.time() - 3600} for event in pair[::order])
     with Instance.open(home.config_path) as instance:
         instance.accept([to_event(first, via="plugin")])
-    spool.write(home.spool_dir, second, via="plugin")
+    home.capture(second, via="plugin")
 
     home.run("run", "--until-idle")
 

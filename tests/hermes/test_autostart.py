@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.project import Process
 from tests.support.waiting import eventually
-from webhookd import presence, spool
+from webhookd import presence
 from webhookd.agents.hermes import control, launch
 
 EVENT = {"hook_event_name": "on_session_end"}
@@ -94,7 +94,7 @@ def test_a_shell_hook_learns_that_autostart_is_off_and_nothing_is_sent(home, ent
 @pytest.mark.slow
 def test_it_stays_for_a_retry_then_exits_and_leaves_no_reason_to_start_another(home, entry, receiver):
     receiver.script(500)
-    spool.write(home.configure(entry).spool_dir, EVENT, via="plugin")
+    home.configure(entry).capture(EVENT, via="plugin")
 
     assert brief_worker(home).wait(90) == 0
 
@@ -104,7 +104,7 @@ def test_it_stays_for_a_retry_then_exits_and_leaves_no_reason_to_start_another(h
 
 @pytest.mark.slow
 def test_a_held_delivery_does_not_keep_it_but_goes_when_hermes_starts_after_the_fix(home, entry, receiver):
-    spool.write(home.configure(entry | {"secret_env": "LATE"}).install().spool_dir, EVENT, via="plugin")
+    home.configure(entry | {"secret_env": "LATE"}).install().capture(EVENT, via="plugin")
     assert brief_worker(home).wait(90) == 0
     assert receiver.requests == []
 
@@ -118,7 +118,7 @@ def test_a_held_delivery_does_not_keep_it_but_goes_when_hermes_starts_after_the_
 def test_it_stays_for_a_session_to_go_idle_and_for_a_timed_pause_to_end(home, entry, receiver):
     home.configure(entry | {"events": ["summary:session"]}, webhookd={"session_idle_after": "2s"})
     home.run("pause", entry["name"], "--for", "5s")
-    spool.write(home.spool_dir, EVENT | {"session_id": "s", "extra": {"turn_id": "t"}}, via="plugin")
+    home.capture(EVENT | {"session_id": "s", "extra": {"turn_id": "t"}}, via="plugin")
 
     assert brief_worker(home).wait(90) == 0
 

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 import pytest
 
 from tests.hermes.versions import on_the_fork
-from webhookd.agents.hermes.checks import check_hermes
-from webhookd.config import load_config
 
 pytestmark = [pytest.mark.slow, on_the_fork]
 
@@ -59,7 +57,7 @@ def senders(receiver, name):
 
 
 def problems(home):
-    return [f"{f.level}: {f.message}" for f in check_hermes(load_config(home.config_path)) if f.level != "ok"]
+    return [f"{f.level}: {f.message}" for f in home.findings() if f.level != "ok"]
 
 
 def test_entries_added_before_install_after_it_and_while_hermes_runs_go_exactly_once(home, receiver):

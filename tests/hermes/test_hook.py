@@ -48,7 +48,7 @@ def test_stdin_reaches_the_spool_however_a_shell_encodes_it(quiet_home, encoding
 def test_input_that_is_no_event_is_kept_aside_with_the_cause(quiet_home, stdin, cause):
     assert cause in hook(quiet_home, stdin)
 
-    [(name, reason)] = spool.summary(quiet_home.spool_dir).set_aside
+    [(name, reason)] = quiet_home.spool_summary().set_aside
     assert cause in reason
     assert (quiet_home.spool_dir / "aside" / name).read_text() == stdin
     assert quiet_home.spooled() == []
@@ -56,7 +56,7 @@ def test_input_that_is_no_event_is_kept_aside_with_the_cause(quiet_home, stdin, 
 
 def test_input_past_the_limit_is_refused_and_counted(quiet_home):
     assert "larger than 16 MiB" in hook(quiet_home, b" " * (2 * spool.MAX_EVENT_BYTES))
-    assert spool.summary(quiet_home.spool_dir).dropped == 1
+    assert quiet_home.spool_summary().dropped == 1
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from ruamel.yaml import YAML
 from tests.support.samples import sample_config
 from webhookd import ConfigError
 from webhookd.agents.hermes import handover, install
-from webhookd.config import load_config
 
 CONFIG = """\
 # my agent
@@ -49,7 +48,7 @@ def files(home):
 
 
 def endpoints(home):
-    return {e.name: (e.url, e.events, e.timeout) for e in load_config(home.config_path).endpoints.values()}
+    return {e.name: (e.url, e.events, e.timeout) for e in home.config().endpoints.values()}
 
 
 def uninstall(home):
@@ -162,7 +161,7 @@ def test_every_way_of_writing_the_entries_survives_there_and_back(home, text):
 
     uninstall(home)
     assert endpoints(home) == before
-    assert all(endpoint.in_hooks for endpoint in load_config(home.config_path).endpoints.values())
+    assert all(endpoint.in_hooks for endpoint in home.config().endpoints.values())
     assert not handover.is_enabled(home.load())
 
 
@@ -185,7 +184,7 @@ def test_any_layout_keeps_its_meaning(home, flow, indent, width, notes, plugins)
     yaml.dump({"hooks": {"outbound": entries}, "plugins": plugins, "z": f"a{notes[0]}"}, home.config_path)
     written = home.load()
 
-    moved = handover.hand_over(home.config_path.read_text(), load_config(home.config_path))
+    moved = handover.hand_over(home.config_path.read_text(), home.config())
 
     document = YAML(typ="safe", pure=True).load(moved)
     assert document["plugins"]["entries"]["webhookd"]["settings"]["outbound"] == written["hooks"]["outbound"]

@@ -8,8 +8,6 @@ import pytest
 
 from tests.hermes.model import answer, call
 from tests.hermes.versions import on_the_fork
-from webhookd.agents.hermes.checks import check_hermes
-from webhookd.config import load_config
 
 pytestmark = [pytest.mark.slow, on_the_fork]
 
@@ -76,7 +74,7 @@ def test_eight_subagents_at_once_lose_no_event_and_have_no_tool_blocked(home, mo
         outputs.append(json.loads(done["result"])["output"])
     assert sorted(outputs) == [f"child {number}" for number in range(8)]
     assert set((home.work_dir / "skipped").read_text().split()) == {"on_session_start", "post_tool_call"}
-    assert {finding.level for finding in check_hermes(load_config(home.config_path))} == {"ok"}
+    assert {finding.level for finding in home.findings()} == {"ok"}
 
 
 def test_watching_a_tool_changes_neither_its_result_nor_its_error_and_makes_no_second_event(home):

@@ -8,7 +8,7 @@ import pytest
 from tests.hermes.model import FINAL_TEXT, REFUSE, answer, call, usage
 from tests.hermes.versions import on_both
 from tests.support.waiting import eventually
-from webhookd import presence, spool
+from webhookd import presence
 from webhookd.agents import openturns
 from webhookd.agents.hermes.examples import example
 
@@ -86,7 +86,7 @@ def test_a_one_shot_with_a_failed_command(home, model, receiver):
 
 def test_a_completed_chat_turn_whose_worker_is_killed_halfway(home, model, receiver, mid_turn):
     hermes, go_on = mid_turn("chat", "-q", ECHO)
-    eventually(lambda: presence.anyone_alive(home.state_dir) and not spool.waiting(home.spool_dir), 90)
+    eventually(lambda: presence.anyone_alive(home.state_dir) and not home.waiting(), 90)
 
     home.kill_worker()
     go_on.set()

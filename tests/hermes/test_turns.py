@@ -10,7 +10,7 @@ import pytest
 
 from tests.hermes.model import call
 from tests.support.waiting import eventually
-from webhookd import presence, spool
+from webhookd import presence
 from webhookd.agents.hermes import bundle, launch
 
 pytestmark = pytest.mark.slow
@@ -153,7 +153,7 @@ def test_with_the_disk_full_the_turn_finishes_and_what_was_written_is_delivered(
     home.turn(call("terminal", command=shlex.join(["ln", "-sf", "/dev/full", str(tally)])))
 
     tally.unlink()
-    assert spool.summary(home.spool_dir).dropped == 2
+    assert home.spool_summary().dropped == 2
     assert "disk may have been full" in home.run("doctor", exits=None).stdout
     home.run("flush", exits=None)
     assert arrived(receiver, 1) == ["on_session_start"]

@@ -30,6 +30,6 @@ def test_it_is_set_aside_and_holds_up_nothing(rig, receiver, make):
     rig.drain()
 
     assert [delivery.event for delivery in rig.deliveries()] == ["behind"]
-    assert rig.spooled() == []
+    assert rig.project.waiting() == []
     [message] = [each.message for each in rig.status().findings if "set aside" in each.message]
     assert b"not redacted" in message.encode()

@@ -16,7 +16,7 @@ from tests.support.programs import need
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
 from tests.web.served import entry, in_thread
-from webhookd import OutboxError, spool
+from webhookd import OutboxError
 from webhookd.instance import Instance
 from webhookd.operations.status import status
 from webhookd.outbox import schema
@@ -83,9 +83,7 @@ def test_nothing_is_accepted_into_a_file_that_is_gone(project, receiver, caplog,
             fault(file, backup)
         client.emit(extra={"n": 2})
         assert stored(file) == [*kept, 2]
-        assert spool.write(
-            project.state_dir / "spool", {"hook_event_name": "a", "extra": {"n": 3}}, via="hook"
-        )
+        project.capture({"hook_event_name": "a", "extra": {"n": 3}})
 
         assert sorted(numbers(receiver.wait_for(4))) == [0, 1, 2, 3]
         assert stored(file) == [*kept, 2, 3]

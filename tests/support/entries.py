@@ -1,10 +1,19 @@
-"""Fixtures that load one entry through the real loader."""
+"""Entries and configs as webhookd holds them: through the real loader, or built by hand."""
 
 import pytest
 
-from webhookd.config import load_config
+from webhookd.config import Endpoint, OAuth2, Tls, load_config
 from webhookd.config.checks import refine
 from webhookd.redaction import Redactor
+
+
+def endpoint_at(url, name="out", *, tls=None, oauth2=None, **keys):
+    """An endpoint that no loader has checked, for tests of what connects to it. Blocks are dicts."""
+    if tls:
+        keys["tls"] = Tls(**tls)
+    if oauth2:
+        keys["oauth2"] = OAuth2(**oauth2)
+    return Endpoint(name, url, **keys)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import textwrap
 
 from tests.support import forked
 from tests.support.waiting import eventually
+from webhookd import spool
 
 COMMAND = [sys.executable, "-m", "webhookd"]
 # Without bytecode, every start would compile webhookd again.
@@ -45,6 +46,17 @@ class Project:
 
     def dotenv(self, **variables):
         return self.write(".env", "".join(f"{name}='{value}'\n" for name, value in variables.items()))
+
+    def capture(self, event, via="hook"):
+        """Leave an event in the spool, as an agent does."""
+        assert spool.write(self.state_dir / "spool", event, via=via)
+
+    def waiting(self):
+        """The names of the files in the spool."""
+        return spool.waiting(self.state_dir / "spool")
+
+    def spool_summary(self):
+        return spool.summary(self.state_dir / "spool")
 
     def run(self, *arguments, input="", env=None, exits=0, timeout=90):
         """Run a command to its end. Its exit code must be `exits`, unless that is None."""

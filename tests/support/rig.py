@@ -68,10 +68,6 @@ class Rig:
         """Count an event as lost to a full spool."""
         spool.count_drop(self.instance.config.spool_dir, spool.FULL)
 
-    def spooled(self):
-        """The names of the files that wait in the spool."""
-        return spool.waiting(self.instance.config.spool_dir)
-
     def start(self, count=1):
         self.workers += [RunningWorker(self.project.config_path, self.clock) for _ in range(count)]
 

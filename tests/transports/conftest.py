@@ -6,7 +6,7 @@ import pytest
 import trustme
 import uvloop
 
-from webhookd.config import Endpoint
+from tests.support.entries import endpoint_at
 from webhookd.formats.request import Request
 from webhookd.transports.client import Client
 
@@ -25,7 +25,7 @@ class Caller:
     def post(self, endpoint, *, body=b"{}", **keys):
         """`endpoint` is an Endpoint, or a URL to make one of with these keys."""
         if isinstance(endpoint, str):
-            endpoint = Endpoint("out", endpoint, **keys)
+            endpoint = endpoint_at(endpoint, **keys)
         return self.run(self.attempt(endpoint, body=body))
 
 

@@ -8,10 +8,10 @@ import time
 import pytest
 from aiosmtpd.controller import Controller
 
+from tests.support.entries import endpoint_at
 from tests.support.ports import free_port
 from tests.support.receiver import HANG, Raw
 from tests.support.servers import ntfy_messages, ntfy_server
-from webhookd.config import Endpoint
 
 MESSAGE = b'{"title": "Done", "body": "It worked", "type": "info"}'
 TOPIC = "q7Zt4LmW9xKc2VbN"
@@ -101,7 +101,7 @@ def test_a_service_that_hangs_or_drips_costs_the_timeout_and_few_threads(caller,
     outcome = notify(caller, url, timeout=600)
     assert (outcome.result, outcome.uncertain, outcome.detail[:9]) == ("error", True, "timed out")
 
-    endpoint = Endpoint("out", url, format="apprise", timeout=600, concurrency=1)
+    endpoint = endpoint_at(url, format="apprise", timeout=600, concurrency=1)
     details = [notify(caller, endpoint).detail for _ in range(3)]
     assert ["timed out:" in each for each in details] == [True, True, False]
     assert "still busy" in details[2]

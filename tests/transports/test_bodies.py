@@ -7,8 +7,8 @@ import zlib
 
 import pytest
 
+from tests.support.entries import endpoint_at
 from tests.support.receiver import Raw, Reply
-from webhookd.config import Endpoint
 
 GOOD, BAD = b'{"errcode": 0}', b'{"errcode": 7, "error": "no"}'
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -98,7 +98,7 @@ def test_a_body_that_is_plainly_whole_is_judged(caller, receiver, data, rule):
 
 def test_a_gateways_answer_that_is_cut_short_after_its_502_is_not_taken_for_a_success(caller, receiver):
     receiver.script(says(CUT["length"]))
-    outcome, _ = caller.run(caller.attempt(Endpoint("out", receiver.url), gateway=True, last_status=502))
+    outcome, _ = caller.run(caller.attempt(endpoint_at(receiver.url), gateway=True, last_status=502))
     assert outcome.result == "rejected"
     assert "may have it" in outcome.detail
 

@@ -16,12 +16,12 @@ import pytest
 import trustme
 import uvloop
 
+from tests.support.entries import endpoint_at
 from tests.support.ports import free_port
 from tests.support.receiver import HANG, RESET, Raw, Reply
 from tests.transports.conftest import Caller
 from tests.transports.proxies import http_proxy, socks_proxy
 from tests.transports.test_responses import SLOPPY, says_and_waits
-from webhookd.config import Endpoint, Tls
 
 NAME = "hooks.acme.test"
 PROXIES = ["http proxy", "https proxy", "socks proxy"]
@@ -58,9 +58,7 @@ class Way:
         self.caller = caller = Caller(self._runner, transport)
         self._stack.callback(lambda: self.run(caller.client.__aexit__()))
         url = f"{scheme}://{host}:{port}/hook/path-words?a=%2F"
-        self.endpoint = Endpoint(
-            "out", url, timeout=60, network=network, tls=Tls(cert_file=certificate), **keys
-        )
+        self.endpoint = endpoint_at(url, timeout=60, network=network, tls={"cert_file": certificate}, **keys)
         return self
 
     def post(self, **keys):

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from tests.support.entries import endpoint_at
 from tests.support.receiver import HANG, Reply
-from webhookd.config import Endpoint, Tls
 from webhookd.transports import network
 
 
@@ -22,7 +22,7 @@ def ports(receiver):
 
 
 def test_each_request_has_its_own_method_path_and_query_on_one_connection(caller, receiver):
-    endpoint = Endpoint("out", receiver.url)
+    endpoint = endpoint_at(receiver.url)
     wanted = [("PUT", "/a/1?x=%2F"), ("GET", "/a/2"), ("POST", "/a/1?x=%2F")]
     for method, path in wanted:
         caller.run(caller.attempt(endpoint, url=receiver.origin + path, method=method))
@@ -49,7 +49,7 @@ def test_the_deadline_of_an_earlier_request_does_not_end_a_later_one(caller, rec
 
 def test_a_cancelled_attempt_closes_its_connection(caller, receiver):
     async def cancel():
-        attempt = asyncio.create_task(caller.attempt(Endpoint("out", receiver.url)))
+        attempt = asyncio.create_task(caller.attempt(endpoint_at(receiver.url)))
         await asyncio.to_thread(receiver.wait_for, 1)
         attempt.cancel()
         await asyncio.wait([attempt])
@@ -79,7 +79,7 @@ def test_a_large_body_arrives_whole_and_is_not_copied(caller, server_tls, ca_fil
         url = f"{'https' if secure else 'http'}://127.0.0.1:{server.getsockname()[1]}/"
         tracemalloc.start()
         try:
-            outcome, _ = caller.post(url, body=body, timeout=60, tls=Tls(ca_file))
+            outcome, _ = caller.post(url, body=body, timeout=60, tls={"ca_file": ca_file})
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -113,7 +113,7 @@ def test_libraries_whose_insides_we_use_have_an_upper_bound(name, untried):
 
 def test_endpoints_share_certificates_and_connections_and_cost_little(caller, tls_receiver, ca_file):
     receiver, network = tls_receiver(), {"SSL_CERT_FILE": str(ca_file)}
-    first, *others = [Endpoint(f"e{n}", f"{receiver.url}/{n}", network=network) for n in range(201)]
+    first, *others = [endpoint_at(f"{receiver.url}/{n}", f"e{n}", network=network) for n in range(201)]
     caller.post(first)
     tracemalloc.start()
     try:

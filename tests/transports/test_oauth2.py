@@ -5,10 +5,10 @@ from base64 import b64encode
 
 import pytest
 
+from tests.support.entries import endpoint_at
 from tests.support.ports import free_port
 from tests.support.receiver import HANG, RESET, Reply
 from tests.transports.token_server import CLIENT_ID, SECRET, token_server
-from webhookd.config import Endpoint, OAuth2
 
 
 @pytest.fixture
@@ -24,7 +24,8 @@ def guarded(make_receiver, tokens):
 
 
 def entry(receiver, token_url, secret=SECRET, **keys):
-    return Endpoint("out", receiver.url, oauth2=OAuth2(token_url, CLIENT_ID, secret, **keys), timeout=60)
+    oauth2 = {"token_url": token_url, "client_id": CLIENT_ID, "client_secret": secret}
+    return endpoint_at(receiver.url, oauth2=oauth2 | keys, timeout=60)
 
 
 def results(caller, endpoint, senders=1, now=0):

@@ -8,7 +8,6 @@ import pytest
 
 from tests.support.receiver import Raw
 from tests.transports.proxies import http_proxy, socks_proxy
-from webhookd.config import Tls
 
 NAME = "hooks.corp.test"
 
@@ -75,7 +74,9 @@ def test_a_proxy_that_stalls_after_it_agreed_keeps_no_socket(caller, ca_file, sk
     try:
         with start() as proxy:
             proxy.on_stall = lambda: skip_time(600)
-            outcome, _ = caller.post(f"https://{NAME}/", proxy=proxy.url, timeout=600, tls=Tls(ca_file))
+            outcome, _ = caller.post(
+                f"https://{NAME}/", proxy=proxy.url, timeout=600, tls={"ca_file": ca_file}
+            )
             assert caller.run(asyncio.to_thread(proxy.hung_up.acquire, timeout=30))
     finally:
         gc.enable()
@@ -85,7 +86,7 @@ def test_a_proxy_that_stalls_after_it_agreed_keeps_no_socket(caller, ca_file, sk
 
 def test_an_ipv6_address_has_its_brackets_in_a_tunnel(caller, tls_receiver, ca_file):
     with http_proxy(tls_receiver("::1").port) as proxy:
-        outcome, _ = caller.post("https://[::1]:8443/", proxy=proxy.url, tls=Tls(ca_file))
+        outcome, _ = caller.post("https://[::1]:8443/", proxy=proxy.url, tls={"ca_file": ca_file})
     assert outcome.result == "delivered"
     assert [lines[:2] for lines in proxy.asked] == [["CONNECT [::1]:8443 HTTP/1.1", "Host: [::1]:8443"]]
 
@@ -121,7 +122,7 @@ def test_a_tunnel_inside_tls_to_the_proxy_is_kept_and_hides_the_password(
 )
 def test_a_refused_tunnel_means_down(caller, ca_file, says, words):
     with http_proxy(says=says) as proxy:
-        outcome, answer = caller.post(f"https://{NAME}/", proxy=proxy.url, tls=Tls(ca_file))
+        outcome, answer = caller.post(f"https://{NAME}/", proxy=proxy.url, tls={"ca_file": ca_file})
     assert (outcome.result, outcome.uncertain, answer) == ("down", False, None)
     assert words in outcome.detail
 
@@ -133,7 +134,7 @@ def test_socks_carries_a_request_and_resolves_the_name(caller, receiver, tls_rec
     url = f"{'https' if secure else 'http'}://{f'[{host}]' if ':' in host else host}:8443/hook"
     with socks_proxy(target.port, login=(b"me", b"p@ss")) as proxy:
         network = {"ALL_PROXY": proxy.url.replace("//", "//me:p%40ss@")}
-        outcome, _ = caller.post(url, network=network, tls=Tls(ca_file))
+        outcome, _ = caller.post(url, network=network, tls={"ca_file": ca_file})
     assert (outcome.result, proxy.asked, target.requests[0].path) == ("delivered", [(host, 8443)], "/hook")
 
 

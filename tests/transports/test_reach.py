@@ -1,19 +1,19 @@
 import socket
 
+from tests.support.entries import endpoint_at
 from tests.support.ports import free_port
 from tests.transports.proxies import http_proxy
-from webhookd.config import Endpoint, OAuth2, Tls
 
 
 def check(caller, url, **keys):
-    return caller.run(caller.client.check(Endpoint("out", url, **keys)))
+    return caller.run(caller.client.check(endpoint_at(url, **keys)))
 
 
 def test_a_receiver_is_reached_and_gets_no_request(caller, tls_receiver, ca_file):
     receiver = tls_receiver()
     url = receiver.origin.replace("//", "//me:hidden@") + "/{{ extra.id }}"
     words = f"connected to 127.0.0.1:{receiver.port}, and its certificate is trusted"
-    assert check(caller, url, tls=Tls(ca_file)) == (True, words)
+    assert check(caller, url, tls={"ca_file": ca_file}) == (True, words)
     assert receiver.requests == []
 
 
@@ -23,8 +23,10 @@ def test_the_step_that_fails_is_named(caller, receiver, tls_receiver, ca_file):
         results = {
             "connection refused": check(caller, closed),
             "not trusted": check(caller, tls_receiver().url),
-            "403 Forbidden": check(caller, "https://127.0.0.1:9/", proxy=proxy.url, tls=Tls(ca_file)),
-            "token server: cannot connect": check(caller, receiver.url, oauth2=OAuth2(closed, "me", "s")),
+            "403 Forbidden": check(caller, "https://127.0.0.1:9/", proxy=proxy.url, tls={"ca_file": ca_file}),
+            "token server: cannot connect": check(
+                caller, receiver.url, oauth2={"token_url": closed, "client_id": "me", "client_secret": "s"}
+            ),
         }
     for words, (works, said) in results.items():
         assert works is False

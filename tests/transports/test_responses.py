@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.entries import endpoint_at
 from tests.support.receiver import Raw
-from webhookd.config import Endpoint
 from webhookd.outcome import MOST_READ
 from webhookd.transports.direct import ResponseReader
 from webhookd.transports.faults import NotHttp
@@ -52,7 +52,7 @@ def read(*pieces):
 
 
 def test_a_sloppy_200_is_delivered_and_its_connection_is_not_used_again(caller, receiver):
-    endpoint = Endpoint("out", receiver.url, timeout=30)
+    endpoint = endpoint_at(receiver.url, timeout=30)
     for name, data in SLOPPY.items():
         receiver.script(says_and_waits(data))
         outcome, answer = caller.post(endpoint)

@@ -11,7 +11,6 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.support.servers import tinyproxy
-from webhookd.config import Tls
 
 NAME = "receiver.test"
 
@@ -164,6 +163,6 @@ def test_a_private_ca_that_curl_trusts_is_trusted_on_every_python(
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(pair)
 
-    keys = {"tls": Tls(ca)} if named_by == "tls.ca_file" else {"network": {named_by: str(ca)}}
+    keys = {"tls": {"ca_file": ca}} if named_by == "tls.ca_file" else {"network": {named_by: str(ca)}}
     outcome, _ = caller.post(make_receiver(tls=tls).url, **keys)
     assert (outcome.result, outcome.detail) == ("delivered", "")

@@ -11,10 +11,10 @@ from ipaddress import ip_network
 import psutil
 import pytest
 
+from tests.support.entries import endpoint_at
 from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from tests.transports.proxies import http_proxy, socks_proxy
-from webhookd.config import Endpoint, OAuth2, Tls
 from webhookd.errors import ShortageError
 
 resource = pytest.importorskip("resource")
@@ -58,13 +58,15 @@ def test_with_no_file_left_the_attempt_raises_and_works_afterwards(
     named = receiver.url.replace("127.0.0.1", "localhost")
     with http_proxy(receiver.port) as http, socks_proxy(receiver.port) as socks:
         endpoint = {
-            "address": Endpoint("out", receiver.url),
-            "name": Endpoint("out", named),
-            "tenant": Endpoint("out", named, **TENANT),
-            "ca file": Endpoint("out", secure.url, tls=Tls(ca_file)),
-            "http proxy": Endpoint("out", receiver.url, proxy=http.url),
-            "socks": Endpoint("out", receiver.url, proxy=socks.url),
-            "token": Endpoint("out", receiver.url, oauth2=OAuth2(tokens.url, "me", "secret")),
+            "address": endpoint_at(receiver.url),
+            "name": endpoint_at(named),
+            "tenant": endpoint_at(named, **TENANT),
+            "ca file": endpoint_at(secure.url, tls={"ca_file": ca_file}),
+            "http proxy": endpoint_at(receiver.url, proxy=http.url),
+            "socks": endpoint_at(receiver.url, proxy=socks.url),
+            "token": endpoint_at(
+                receiver.url, oauth2={"token_url": tokens.url, "client_id": "me", "client_secret": "secret"}
+            ),
         }[case]
         with pytest.raises(ShortageError, match="too many open files"):
             post_with_no_files_left(caller, endpoint)
@@ -79,13 +81,13 @@ def test_a_lookup_that_blames_the_name_for_want_of_files_is_not_believed(caller,
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
     with pytest.raises(ShortageError):
-        post_with_no_files_left(caller, Endpoint("out", "http://hooks.test/", **keys))
+        post_with_no_files_left(caller, endpoint_at("http://hooks.test/", **keys))
     assert caller.post("http://hooks.test/", **keys)[0].result == "down"
 
 
 @pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")
 def test_apprise_with_no_file_left_raises(caller, receiver):
-    endpoint = Endpoint("out", f"json://127.0.0.1:{receiver.port}/", format="apprise", timeout=60)
+    endpoint = endpoint_at(f"json://127.0.0.1:{receiver.port}/", format="apprise", timeout=60)
     message = b'{"title": "", "body": "b", "type": "info"}'
     receiver.default = Reply(headers={"Connection": "close"})
     before = psutil.Process().num_fds()
@@ -98,7 +100,7 @@ def test_apprise_with_no_file_left_raises(caller, receiver):
 def test_idle_connections_are_given_up_for_a_new_one(caller, receiver, make_receiver):
     for _ in range(8):
         caller.post(make_receiver().url)
-    outcome, _ = post_with_no_files_left(caller, Endpoint("out", receiver.url, timeout=60))
+    outcome, _ = post_with_no_files_left(caller, endpoint_at(receiver.url, timeout=60))
     assert outcome.result == "delivered"
 
 
@@ -150,4 +152,4 @@ def test_no_thread_left_raises(caller, monkeypatch, keys):
 
     with monkeypatch.context() as patch, pytest.raises(ShortageError):
         patch.setattr(threading.Thread, "start", start)
-        caller.post(Endpoint("out", **keys))
+        caller.post(endpoint_at(**keys))

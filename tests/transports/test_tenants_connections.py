@@ -9,10 +9,10 @@ from ipaddress import ip_network
 
 import pytest
 
+from tests.support.entries import endpoint_at
 from tests.support.receiver import Reply
 from tests.support.servers import tinyproxy
 from tests.transports.proxies import http_proxy, socks_proxy
-from webhookd.config import Endpoint
 from webhookd.transports import faults
 from webhookd.transports.address_rule import is_address
 
@@ -54,7 +54,7 @@ def private_port(receiver):
 
 def tenants(url, *networks, tenant="acme", **keys):
     allowed = tuple(map(ip_network, networks or [ALLOWED]))
-    return Endpoint("ep", url, tenant=tenant, allow_networks=allowed, **keys)
+    return endpoint_at(url, "ep", tenant=tenant, allow_networks=allowed, **keys)
 
 
 def test_a_private_address_is_never_dialled_however_it_is_written(caller, dns, private_port):
@@ -202,7 +202,9 @@ def test_lookups_that_hang_leave_threads_for_other_tenants_and_for_the_config(
         hanging = asyncio.gather(*(caller.attempt(endpoint) for endpoint in slow))
         await asyncio.sleep(0)
         try:
-            outcome, _ = await caller.attempt(tenants(url, tenant=other) if other else Endpoint("own", url))
+            outcome, _ = await caller.attempt(
+                tenants(url, tenant=other) if other else endpoint_at(url, "own")
+            )
         finally:
             released.set()
         return outcome.result, {outcome.detail.partition(": ")[2] for outcome, _ in await hanging}

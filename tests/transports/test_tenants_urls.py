@@ -8,8 +8,9 @@ import idna
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.entries import endpoint_at
 from tests.support.events import event, request_for
-from webhookd.config.model import Endpoint, Tenants
+from webhookd.config.model import Tenants
 from webhookd.config.urls import show_url
 from webhookd.transports.address_rule import is_allowed, url_problem
 from webhookd.transports.routes import route_to
@@ -53,7 +54,7 @@ def test_a_url_that_is_accepted_leads_to_the_host_that_it_shows(chance):
     accepted = [url for url in urls if url_problem(url, Tenants()) is None]
     assert accepted
     for url in accepted:
-        endpoint = Endpoint("ep", url, format="standard", tenant="acme", allow_networks=())
+        endpoint = endpoint_at(url, "ep", format="standard", tenant="acme", allow_networks=())
         request = request_for(endpoint, event())
         sent = httpx.URL(request.url)
         route, parts = route_to(sent, endpoint), urlsplit(url)

@@ -16,6 +16,7 @@ import httpx
 from tests.support.waiting import eventually
 from webhookd.clock import Clock, iso
 from webhookd.instance import Instance
+from webhookd.operations import tokens
 from webhookd.operations.status import status
 from webhookd.web import intake
 from webhookd.web.app import ROUTERS
@@ -47,6 +48,9 @@ class Client(httpx.Client):
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.base_url.port), timeout=30)
+
+    def new_token(self, name, scope):
+        return tokens.create(self.instance, name, scope)
 
     def add_endpoint(self, tenant, url, **fields):
         answer = self.post(f"/v1/tenants/{tenant}/endpoints", json={"url": url, **fields})

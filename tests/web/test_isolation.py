@@ -4,7 +4,6 @@ import json
 from itertools import count
 
 from tests.web.served import FOR_TENANTS, TOKEN, Client, bearer, entry, routes
-from webhookd.operations import tokens
 from webhookd.outbox import memos
 
 API, PORTAL = "/v1/tenants/{tenant}", "/portal/{token}"
@@ -117,7 +116,7 @@ def test_no_route_reaches_past_its_tenant_its_link_or_its_scope(serve, make_rece
     acme, globex = (customer(operator, tenant, receiver.url) for tenant in ("acme", "globex"))
     operators = UNKNOWN | {"endpoint": "operators", "delivery": operator.emit("globex.own")["operators"]}
     operator.wait_for(3, state="failed")
-    scopes = {scope: tokens.create(operator.instance, scope, scope) for scope in ("read", "ingest", "admin")}
+    scopes = {scope: operator.new_token(scope, scope) for scope in ("read", "ingest", "admin")}
 
     def state():
         """All that a request which is refused must leave as it is."""

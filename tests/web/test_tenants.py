@@ -8,7 +8,6 @@ from standardwebhooks import Webhook
 from tests.support.waiting import eventually
 from tests.web.served import FOR_TENANTS, GUARDED, as_hermes, bearer, entry
 from webhookd import OutboxFullError
-from webhookd.operations import tokens
 from webhookd.tenants import endpoints as tenants
 
 ACME = "/v1/tenants/acme"
@@ -183,7 +182,7 @@ def test_a_signature_is_no_good_for_a_tenant(client):
 
 def test_a_reader_sees_no_secret_in_a_url(client, receiver):
     id = client.add_endpoint("acme", f"{receiver.url}?key=query-7d3f0a9b")["id"]
-    reader = bearer(tokens.create(client.instance, "grafana", "read"))
+    reader = bearer(client.new_token("grafana", "read"))
     for path in (f"{ACME}/endpoints", f"{ACME}/endpoints/{id}"):
         assert "key=query-7d3f0a9b" in client.get(path).text
         assert "key=***" in client.get(path, headers=reader).text

@@ -5,7 +5,6 @@ import re
 from tests.support.waiting import eventually
 from tests.web.dashboard.customers import MARKUP, text_of
 from tests.web.served import GUARDED, entry
-from webhookd.operations import tokens
 
 PAGES = "/", "/deliveries", "/skipped", "/endpoint?name=ci"
 
@@ -80,7 +79,7 @@ def test_a_read_token_sees_no_button_and_its_actions_are_refused(serve, receiver
     client.wait_for(1, state="failed")
     client.post("/v1/endpoints/ci/pause")
     pending = client.emit()["ci"]
-    reader = {"Authorization": f"Bearer {tokens.create(client.instance, 'viewer', 'read')}"}
+    reader = {"Authorization": f"Bearer {client.new_token('viewer', 'read')}"}
 
     actions = 'method="post"|/confirm'
     for path in ("/deliveries", "/endpoint?name=ci", f"/deliveries/{failed}", f"/deliveries/{pending}"):
