@@ -302,35 +302,29 @@ class Dispatcher:
         if is_new:
             self._senders.stop()
 
-        def adopt(connection: Connection) -> tuple[tuple[set[str], bool], float]:
-            moment = database.moment(connection)
+        def adopt(connection: Connection) -> tuple[set[str], bool, float]:
+            # The age is taken first, so that a delay cannot make the config seem older than an earlier event.
+            written = entries.Written(intake.modified_at, time.time() - intake.changed_at)
+            moment, own = database.moment(connection), intake.config.endpoints
             alive = [worker.id for worker in workers.alive(connection, moment.now)]
-            own = intake.config.endpoints
-            return entries.adopt(
-                connection,
-                own,
-                entries.Written(intake.modified_at, time.time() - intake.changed_at),
-                self._worker,
-                alive,
-                moment,
-            ), moment.now
+            yielded, complete = entries.adopt(connection, own, written, self._worker, alive, moment)
+            # Keys that come from the process's environment may be any age, so they count as new.
+            from_process = os.environ.get(intake.config.settings.encryption_key_env or "")
+            return yielded, complete, moment.now - (0 if from_process else written.age)
 
         def release(names: Collection[str], connection: Connection) -> None:
             repairs.release_held(connection, names, key_ids, database.moment(connection).now)
 
-        def follow() -> tuple[tuple[set[str], bool], float]:
+        def follow() -> tuple[set[str], bool, float]:
             while names := database.read(partial(repairs.held_for, key_ids=key_ids)):
                 database.write(partial(release, names), brief=False)
             return database.write(adopt, brief=False)
 
-        (self._yielded, complete), now = await self._threads.call(follow, caller=self)
+        self._yielded, complete, keys_since = await self._threads.call(follow, caller=self)
         self._intake, self._poll_at = intake, 0.0
         self._adopt_at = math.inf if complete else monotonic() + _ASK_AGAIN
         if is_new:
-            # Keys that come from the process's environment may be any age, so they count as new.
-            from_process = os.environ.get(intake.config.settings.encryption_key_env or "")
-            age = 0 if from_process else time.time() - intake.changed_at
-            self.sender.intake, self.sender.configured_at = intake, now - age
+            self.sender.intake, self.sender.configured_at = intake, keys_since
             self._tenants, self._held, self._senders.resting = OrderedDict(), set(), {}
             log_config(intake.config, first=before is None)
             self.poll_now()
