@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.hermes.model import call
+from tests.hermes.model import FINAL_TEXT, call
 from tests.support.waiting import eventually
 from webhookd import presence
 from webhookd.agents.hermes import bundle, launch
@@ -97,8 +97,11 @@ def test_with_webhookd_gone_the_turn_finishes_and_its_events_keep(home, entry, r
     home.write(bundle.INSTALLED, json.dumps(record))
     assert home.script("import importlib.util as u; print(u.find_spec('webhookd'))") == "None\n"
 
-    home.turn(ECHO)
+    done = home.one_shot(ECHO)
 
+    assert (done.returncode, done.stdout.strip()) == (0, FINAL_TEXT)
+    [told] = done.stderr.splitlines()
+    assert told.startswith("webhookd cannot start its worker, so events are kept but not sent")
     assert "could not start a worker" in worker_log(home)
     assert "cannot start a worker" in home.run("doctor", exits=1).stdout
     home.run("flush")
