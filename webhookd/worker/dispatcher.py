@@ -1,35 +1,26 @@
 """The dispatcher: one loop that records results and claims deliveries, for any number of endpoints."""
 
 import asyncio
-import logging
 import math
-import os
 import sys
-import time
-from collections import OrderedDict
-from collections.abc import Collection, Sequence
 from functools import partial
 from time import monotonic
 
 from webhookd import policy
-from webhookd.config import Endpoint
 from webhookd.errors import OutboxError
 from webhookd.instance import Instance
 from webhookd.intake.accept import Intake
-from webhookd.outbox import Connection, entries, workers
-from webhookd.outbox.endpoints import EndpointState
-from webhookd.outbox.queue import repairs
+from webhookd.outbox import Connection
 from webhookd.outbox.queue.claim import MOST_NOTES, Outlook, Served, Turn, look_ahead, record_and_claim
 from webhookd.outbox.queue.sender_shares import Room
 from webhookd.transports.client import Client
 from webhookd.worker.chores import announce
 from webhookd.worker.chores.pickup import Pickup
+from webhookd.worker.entries import Entries
 from webhookd.worker.log import NoticeLog, log_config
 from webhookd.worker.send import ClaimTime, Sender
 from webhookd.worker.senders import Senders
 from webhookd.worker.threads import RETRY_AFTER, Threads, Wakeup
-
-log = logging.getLogger("webhookd")
 
 _QUICK_POLL, _SLOW_POLL = 0.005, 0.64  # The gap between polls doubles while nothing happens.
 _POLL_WHEN_BUSY = 0.1  # Turns find arrivals by themselves, but only a poll finds the rules' deadlines.
@@ -39,9 +30,6 @@ _STREAM, _STREAM_PAUSE = (
     0.05,
 )  # So many arrivals in one turn are a stream, which is cheaper in larger parts.
 _LOCKED_PATIENCE = 3.0  # A worker that is stopping waits no longer than this for an endpoint's lock.
-_UNREADABLE_REST = 10.0
-_ENDPOINTS_KEPT = 2048  # of tenants', decrypted
-_UNREADABLE = "a tenant's endpoint cannot be decrypted, so its deliveries are held; see `webhookd doctor`"
 
 
 class Dispatcher:
@@ -70,17 +58,14 @@ class Dispatcher:
         self._wakeup, self._most_senders = Wakeup(), _most_senders()
         self._senders = Senders(self.sender, self._wakeup.wake)
 
-        self._intake: Intake | None = None  # The config that it has put in force.
-        self._adopt_at = 0.0  # When to do that again.
-        self._tenants: OrderedDict[str, Endpoint] = OrderedDict()
-        self._held: set[str] = set()  # Endpoints that its config cannot send to.
-        self._yielded: set[str] = set()  # Endpoints for which another worker has a newer entry.
+        self._entries = Entries(instance.intake, instance.database, worker)
+        self._adopt_at, self._has_begun = 0.0, False  # When to put them in force again.
         self._in_vain: dict[str, float] = {}  # Endpoints that gave nothing, and when to ask them again.
         self._locked: set[str] = set()  # Endpoints that another transaction had in the last turn.
         self._unsure: set[str] = set()  # Endpoints of a claim that may or may not have been committed.
 
         self._turn_at, self._not_before, self._poll_at, self._polled_at = math.inf, 0.0, 0.0, 0.0
-        self._poll_gap, self._fruitless = _QUICK_POLL, 0
+        self._poll_gap, self._pause = _QUICK_POLL, 0.0
         self._polls_asked = self._polls_made = 0
         self._idle_since: float | None = None
         self._stopping = False
@@ -102,7 +87,7 @@ class Dispatcher:
 
     def look_around(self, *, replaced: bool = False) -> None:
         """Other workers may have come or gone. A `replaced` outbox may know nothing of the config."""
-        if replaced or self._yielded or self.sender.intake.cipher.key_ids:
+        if replaced or self._entries.yielded or self._entries.intake.cipher.key_ids:
             self._adopt_at = 0.0
             self._wakeup.wake()
 
@@ -117,6 +102,7 @@ class Dispatcher:
     async def run(self) -> None:
         """Until `stop`, and then until the results are recorded or the outbox cannot take them."""
         senders, served_at = self._senders, monotonic()
+        senders.record_at = 0 if senders.lines else math.inf  # It may be starting again after a fault.
         while senders.lines or not self._stopping:
             try:
                 await self._step()
@@ -136,7 +122,7 @@ class Dispatcher:
         if self._stopping:
             turn_at = 0 if not senders.in_flight else senders.record_at
             turn_at, poll_at = max(turn_at, self._not_before if self._locked else 0), math.inf
-        elif self._adopt_at <= now or self._instance.intake is not self._intake:
+        elif self._adopt_at <= now or self._instance.intake is not self._entries.intake:
             await self._follow_config()
             return
         else:
@@ -150,27 +136,26 @@ class Dispatcher:
             await self._wakeup.sleep(min(turn_at, poll_at, stale_at) - now)
 
     def _room(self) -> Room:
-        config = self.sender.intake.config
-        senders = 0 if self._stopping else min(config.settings.concurrency, self._most_senders)
+        most = min(self._entries.intake.config.settings.concurrency, self._most_senders)
         holdings = {name: line.holding() for name, line in self._senders.lines.items()}
-        alone = len(config.endpoints) == 1 and not self._tenants
-        return Room(senders, holdings, self.workers, alone, self._flushing)
+        return Room(
+            0 if self._stopping else most, holdings, self.workers, self._entries.is_alone, self._flushing
+        )
 
     def _passed_over(self, now: float) -> set[str]:
         senders = self._senders
         senders.resting = {name: until for name, until in senders.resting.items() if until > now}
         self._in_vain = {name: until for name, until in self._in_vain.items() if until > now}
         saturated = (name for name, line in senders.lines.items() if line.saturated)
-        return {*saturated, *senders.resting, *self._in_vain, *self._yielded}
+        held = (name for name, until in self._entries.held.items() if until > now)
+        return {*saturated, *senders.resting, *self._in_vain, *held, *self._entries.yielded}
 
     async def _take_turn(self) -> None:
-        senders, intake, asked_at = self._senders, self.sender.intake, monotonic()
+        senders, intake, asked_at = self._senders, self._entries.intake, monotonic()
         room, reports, steady = self._room(), senders.take_reports(), self._threads.steady
-        # One that got nothing is no reason for a turn, but it must be first in line when results make room.
-        passed_over = self._passed_over(asked_at) - (
-            self._in_vain.keys() - senders.lines.keys() if reports else set()
-        )
-        resting = set(senders.resting)
+        passed_over, resting = self._passed_over(asked_at), set(senders.resting)
+        if reports:  # One that got nothing must be first in line when results make room.
+            passed_over -= self._in_vain.keys() - senders.lines.keys()
 
         def write(connection: Connection) -> tuple[Served, ClaimTime]:
             began, wall = monotonic(), self._instance.clock.now()
@@ -181,7 +166,7 @@ class Dispatcher:
             turn = Turn(
                 self._worker, room, reports, self._unsure, passed_over, resting, self._locked, take_over
             )
-            served = record_and_claim(connection, turn, partial(self._entries, intake), moment)
+            served = record_and_claim(connection, turn, self._entries.find, moment)
             self._unsure = self._unsure | {name for name, claim in served.claims.items() if claim.requests}
             if served.notices:
                 announce.notices(connection, intake, served.notices, moment)
@@ -195,59 +180,41 @@ class Dispatcher:
         stale = self._stopping or self._instance.intake is not intake
         senders.start(served.claims, claimed_at._replace(arrived=now), stale=stale)
         self._notices.notices(served.notices)
-        if any(notice.kind == "held" for notice in served.notices):
-            self._adopt_at = 0.0  # The key may have come since.
-        self._plan_next(served, intake, now)
+        self._learn_from(served, now)
+        self._plan_next(served, now)
 
-    def _plan_next(self, served: Served, intake: Intake, now: float) -> None:
-        resting, own = self._senders.resting, intake.config.endpoints
-        self._in_vain = {name: until for name, until in self._in_vain.items() if name not in served.claims}
+    def _learn_from(self, served: Served, now: float) -> None:
+        entries = self._entries
+        for name in served.claims:
+            self._in_vain.pop(name, None)
+            entries.held.pop(name, None)
         self._in_vain |= dict.fromkeys(served.in_vain, now + _ASK_AGAIN)
-        self._held -= served.claims.keys()
-        for name in served.unable:
-            if name in own and not own[name].problem:
-                self._adopt_at = 0.0  # Another worker has put its own entry in force.
-            else:
-                self._held.add(name)
-                resting[name] = now + _UNREADABLE_REST if name in self._tenants else math.inf
-        claimed = sum([len(claim.requests) for claim in served.claims.values()])
-        self._fruitless = (
-            0 if claimed or served.notes or served.recorded or served.in_vain else self._fruitless + 1
-        )
-        self._not_before = now + min(0.001 * (2**self._fruitless - 1), _ASK_AGAIN)
-        if _STREAM <= served.notes < MOST_NOTES and not served.crowded:
-            self._not_before = now + min(0.001 * served.notes, _STREAM_PAUSE)
-        self._fruitless = min(self._fruitless, 10)
+        self._locked = served.locked
+        # The key that a delivery was just held for may have come since it was claimed.
+        if entries.note_unusable(served.unable, now) or any(each.kind == "held" for each in served.notices):
+            self._adopt_at = 0.0
         if served.notes < MOST_NOTES:
             self.has_seen_arrivals.set()
-        self._locked, self._arrived = served.locked, self._arrived + served.arrived
-        if self._arrived > intake.config.settings.max_size / 100:
+        self._arrived += served.arrived
+        if self._arrived > entries.intake.config.settings.max_size / 100:
             self.much_arrived, self._arrived = True, 0
             self.filling.wake()
-        self._turn_at, self._idle_since = math.inf, None if claimed else self._idle_since
+
+    def _plan_next(self, served: Served, now: float) -> None:
+        """A poll comes next, after a pause if turns get nowhere or arrivals come in a stream."""
+        claimed = any(claim.requests for claim in served.claims.values())
+        if claimed:
+            self._idle_since = None
+        if _STREAM <= served.notes < MOST_NOTES and not served.crowded:
+            self._pause = min(0.001 * served.notes, _STREAM_PAUSE)
+        elif claimed or served.notes or served.recorded or served.in_vain:
+            self._pause = 0.0
+        else:
+            self._pause = min(2 * self._pause + 0.001, _ASK_AGAIN)
+        self._turn_at, self._not_before = math.inf, now + self._pause
         if served.locked:  # Another worker's transaction is usually over in a moment.
             self._turn_at = self._not_before = max(self._not_before, now + _QUICK_POLL)
         self._poll_at, self._poll_gap = 0.0, _QUICK_POLL
-
-    def _entries(
-        self, intake: Intake, connection: Connection, states: Sequence[EndpointState]
-    ) -> dict[str, Endpoint]:
-        """The operator's come from the config, and tenants' from the outbox. It blocks."""
-        kept, theirs = self._tenants, [state for state in states if state.tenant is not None]
-        # Rekeying does not change a fingerprint, so one that could not be decrypted is read again.
-        new = [
-            s.name for s in theirs if s.name not in kept or s.outdates(kept[s.name]) or kept[s.name].problem
-        ]
-        read = intake.endpoints(connection, new)
-        if any(each.problem for each in read.values()) and not any(each.problem for each in kept.values()):
-            log.error(_UNREADABLE)
-        kept.update(read)
-        found = {s.name: e for s in states if (e := kept.get(s.name) or intake.config.endpoints.get(s.name))}
-        for name in found.keys() & kept.keys():
-            kept.move_to_end(name)
-        while len(kept) > _ENDPOINTS_KEPT:
-            kept.popitem(last=False)
-        return found
 
     async def _poll(self) -> None:
         began, asked, spool_empty = monotonic(), self._polls_asked, self._pickup.look()
@@ -274,10 +241,10 @@ class Dispatcher:
 
     def _look_ahead(self, passed_over: set[str], busy_tenants: set[str]) -> tuple[Outlook, float]:
         """It blocks. It also acts on the deadlines whose time has come."""
-        database, drained_at, intake = self._database, self._pickup.drained_at, self.sender.intake
+        database, drained_at, intake = self._database, self._pickup.drained_at, self._entries.intake
 
         def read(connection: Connection) -> tuple[Outlook, float]:
-            held = self._held | self._not_flushed(intake)
+            held = self._entries.held.keys() | self._not_flushed(intake)
             outlook = look_ahead(connection, self._instance.clock, passed_over, busy_tenants, held)
             return outlook, outlook.now - monotonic()
 
@@ -296,39 +263,17 @@ class Dispatcher:
         return {each.name for each in own if policy.quiet_until(each, now) or (each.batch and each.batch.at)}
 
     async def _follow_config(self) -> None:
-        """Put the config's entries in force, and release the deliveries that its keys can read."""
-        intake, database, before = self._instance.intake, self._database, self._intake
-        is_new, key_ids = intake is not before, intake.cipher.key_ids
-        if is_new:
+        entries, intake = self._entries, self._instance.intake
+        if is_new := intake is not entries.intake or not self._has_begun:
+            entries = Entries(intake, self._database, self._worker)
             self._senders.stop()
-
-        def adopt(connection: Connection) -> tuple[set[str], bool, float]:
-            # The age is taken first, so that a delay cannot make the config seem older than an earlier event.
-            written = entries.Written(intake.modified_at, time.time() - intake.changed_at)
-            moment, own = database.moment(connection), intake.config.endpoints
-            alive = [worker.id for worker in workers.alive(connection, moment.now)]
-            yielded, complete = entries.adopt(connection, own, written, self._worker, alive, moment)
-            # Keys that come from the process's environment may be any age, so they count as new.
-            from_process = os.environ.get(intake.config.settings.encryption_key_env or "")
-            return yielded, complete, moment.now - (0 if from_process else written.age)
-
-        def release(names: Collection[str], connection: Connection) -> None:
-            repairs.release_held(connection, names, key_ids, database.moment(connection).now)
-
-        def follow() -> tuple[set[str], bool, float]:
-            while names := database.read(partial(repairs.held_for, key_ids=key_ids)):
-                database.write(partial(release, names), brief=False)
-            return database.write(adopt, brief=False)
-
-        self._yielded, complete, keys_since = await self._threads.call(follow, caller=self)
-        self._intake, self._poll_at = intake, 0.0
-        self._adopt_at = math.inf if complete else monotonic() + _ASK_AGAIN
+        complete = await self._threads.call(entries.put_in_force, caller=self)
+        self._adopt_at, self._poll_at = math.inf if complete else monotonic() + _ASK_AGAIN, 0.0
         if is_new:
-            self.sender.intake, self.sender.configured_at = intake, keys_since
-            self._tenants, self._held, self._senders.resting = OrderedDict(), set(), {}
-            log_config(intake.config, first=before is None)
+            log_config(intake.config, first=not self._has_begun)
+            self._entries, self._has_begun, self._senders.resting = entries, True, {}
+            self.sender.intake, self.sender.configured_at = intake, entries.keys_since
             self.poll_now()
-        self._held |= {name for name in self._yielded if intake.config.endpoints[name].hold}
 
 
 def _most_senders() -> int:

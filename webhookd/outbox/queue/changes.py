@@ -65,7 +65,7 @@ class Changes:
         self.totals: dict[str, dict[str, float]] = {}  # What only the operator's metrics need.
         self.attempts: list[tuple[Any, ...]] = []
         self.removed: list[int] = []
-        self.may_have_notes: list[int] = []  # Those of `removed` that may have a row in `alerts` or `holds`.
+        self.in_side_tables: list[int] = []  # Those of `removed` that may have a row in `alerts` or `holds`.
         self.unsent: list[tuple[Any, ...]] = []
         self.placed: dict[int, tuple[Any, ...]] = {}  # The phase, due_at, lane and past of rows that stay.
         self.retries: list[tuple[int, float | None]] = []
@@ -161,7 +161,7 @@ class Changes:
 
     def _end(self, state: EndpointState, row: Any, ending: State | None, reason: str) -> None:
         self.remove(state, row, ending, reason)
-        self.may_have_notes.append(row.seq)
+        self.in_side_tables.append(row.seq)
 
     def _choose_probes(self) -> None:
         """Let the next in line be tried once, ahead of the deliveries whose request keeps failing."""
@@ -184,8 +184,8 @@ class Changes:
         connection = self.connection
         if self.removed:
             connection.execute(_REMOVE, {"seqs": self.removed})
-        for table in (alerts, holds) if self.may_have_notes else ():
-            connection.execute(delete(table).where(among(table.c.seq, "seqs")), {"seqs": self.may_have_notes})
+        for table in (alerts, holds) if self.in_side_tables else ():
+            connection.execute(delete(table).where(among(table.c.seq, "seqs")), {"seqs": self.in_side_tables})
         rows = [(seq, *place, past.as_column()) for seq, (*place, past) in self.placed.items()]
         update_rows(connection, queue, "seq phase due_at lane past", rows)
         update_rows(connection, queue, "seq retry_at", self.retries)

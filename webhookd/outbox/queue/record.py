@@ -140,7 +140,7 @@ class _Recorder:
         state, changes = self._state, self._changes
         sent = [delivery for attempt in made for delivery in attempt.deliveries]
         changes.removed += [delivery.seq for delivery in sent]
-        changes.may_have_notes += [d.seq for d in sent if d.message.name in PROMPT_EVENTS]
+        changes.in_side_tables += [d.seq for d in sent if d.message.name in PROMPT_EVENTS]
         changes.moving[state.name].update([delivery.lane for delivery in sent])
         changes.counts[state.name]["ended:delivered"] += len(sent)
         state.backlog -= sum([delivery.size for delivery in sent]) + len(sent) * capacity.ROW_BYTES
@@ -264,7 +264,7 @@ class _Recorder:
             self._changes.remove(self._state, delivery, ending, reason)
             self._changes.moving[self._state.name].add(delivery.lane)
             if delivery.message.name in PROMPT_EVENTS:
-                self._changes.may_have_notes.append(delivery.seq)
+                self._changes.in_side_tables.append(delivery.seq)
         if kind := _NOTICES.get(ending):
             self._notice(kind, reason, ended)
 
