@@ -86,6 +86,7 @@ def assert_only_the_second_is_sent(rig, receiver):
     ours, theirs = sorted(receiver.requests, key=lambda request: request.path.endswith("/tenant"))
     assert (ours.json["extra"]["n"], ours.json["woken"]) == (1, True)
     assert theirs.json["data"] == arguments(1, None)["extra"]
+    assert rig.states() == ["delivered", "delivered", "failed"]  # The last is kept for the disabled endpoint.
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,7 @@ def test_sqlalchemy_with_asyncio(rig, outbox, receiver, url, kind, request):
                 await aemit_both(outbox, 0, given)
                 await given.rollback()
             await aemit_both(outbox, 1, given)
-            assert len(rig.deliveries()) == (2 if kind == "autocommit" else 0)
+            assert rig.states() == (["pending", "pending", "failed"] if kind == "autocommit" else [])
             await given.commit()
             with pytest.raises(TypeError, match="give it to aemit"):
                 outbox.emit("ping", connection=given)
@@ -169,7 +170,7 @@ def test_django(rig, outbox, receiver, url, use_django):
         outbox.emit("lost", connection=db.connection)
         raise LookupError
     outbox.emit("outside", connection=db.connection)
-    assert [delivery.event for delivery in rig.deliveries()] == [REQUEST, REQUEST, "outside"]
+    assert [delivery.event for delivery in rig.deliveries()] == [REQUEST] * 3 + ["outside"]
 
 
 @pytest.mark.parametrize("url", ["pysqlite"], indirect=True)
