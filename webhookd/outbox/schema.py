@@ -17,6 +17,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    event,
     text,
 )
 
@@ -48,8 +49,11 @@ def _of_delivery() -> Column[Any]:
 
 
 def _partial(name: str, *columns: str, having: str) -> Index:
+    """Naming PostgreSQL's option imports its dialect, which is slow. So that waits until it is needed."""
     where = text(f"{having} IS NOT NULL")
-    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+    index = Index(name, *columns, sqlite_where=where)
+    event.listen(index, "before_create", lambda *_, **__: index.dialect_kwargs.update(postgresql_where=where))
+    return index
 
 
 instance = Table(

@@ -64,7 +64,8 @@ class Dispatcher:
         self._locked: set[str] = set()  # Endpoints that another transaction had in the last turn.
         self._unsure: set[str] = set()  # Endpoints of a claim that may or may not have been committed.
 
-        self._turn_at, self._not_before, self._poll_at, self._polled_at = math.inf, 0.0, 0.0, 0.0
+        self._turn_at, self._not_before, self._poll_at = math.inf, 0.0, 0.0
+        self._unpolled_since = math.inf  # The end of the first turn since the last poll.
         self._poll_gap, self._pause = _QUICK_POLL, 0.0
         self._polls_asked = self._polls_made = 0
         self._idle_since: float | None = None
@@ -84,6 +85,11 @@ class Dispatcher:
         self._polls_asked += 1
         self._poll_at, self._poll_gap = 0.0, _QUICK_POLL
         self._wakeup.wake()
+
+    def turn_now(self) -> None:
+        """An event was accepted, so a poll would only find that there is work."""
+        self._turn_at = self._pause = 0.0
+        self.poll_now()
 
     def look_around(self, *, replaced: bool = False) -> None:
         """Other workers may have come or gone. A `replaced` outbox may know nothing of the config."""
@@ -128,7 +134,7 @@ class Dispatcher:
         else:
             turn_at = min(max(self._turn_at, self._not_before), senders.record_at)
             poll_at, stale_at = max(self._poll_at, self._not_before), min(stale_at, self._adopt_at)
-        if turn_at <= now and (poll_at > now or now < self._polled_at + _POLL_WHEN_BUSY):
+        if turn_at <= now and (poll_at > now or now < self._unpolled_since + _POLL_WHEN_BUSY):
             await self._take_turn()
         elif poll_at <= now:
             await self._poll()
@@ -214,7 +220,9 @@ class Dispatcher:
         self._turn_at, self._not_before = math.inf, now + self._pause
         if served.locked:  # Another worker's transaction is usually over in a moment.
             self._turn_at = self._not_before = max(self._not_before, now + _QUICK_POLL)
-        self._poll_at, self._poll_gap = 0.0, _QUICK_POLL
+        # A wake may come just before its commit, so a turn that found nothing is followed by quicker polls.
+        self._poll_at, self._poll_gap = 0.0, _QUICK_POLL * (8 if served.notes or served.recorded else 1)
+        self._unpolled_since = min(self._unpolled_since, now)
 
     async def _poll(self) -> None:
         began, asked, spool_empty = monotonic(), self._polls_asked, self._pickup.look()
@@ -222,7 +230,7 @@ class Dispatcher:
         free, busy_tenants = self._room().free()
         look = partial(self._look_ahead, self._passed_over(began), busy_tenants)
         outlook, skew = await self._threads.call(look, caller=self)
-        self._polls_made, self._polled_at, senders = asked, (now := monotonic()), self._senders
+        self._polls_made, self._unpolled_since, now, senders = asked, math.inf, monotonic(), self._senders
 
         due = [(at - skew, room) for at, room in zip(outlook.due_at, free, strict=True) if at is not None]
         times = [at for at, room in due if room]
@@ -249,7 +257,7 @@ class Dispatcher:
             return outlook, outlook.now - monotonic()
 
         outlook, skew = database.read(read)
-        flushing = self._flushing and not self._polled_at and outlook.deadline < math.inf
+        flushing = self._flushing and not self._polls_made and outlook.deadline < math.inf
         # An answer that is still in the spool must get the chance to cancel its alert.
         if outlook.deadline - skew <= drained_at or flushing:
             fire = partial(intake.act_on_deadlines, until=drained_at + skew, flushing=flushing)

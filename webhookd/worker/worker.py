@@ -85,7 +85,7 @@ class Worker:
             await self._supervise(until)
 
     async def _supervise(self, until: Callable[[], bool] | None) -> None:
-        pickup = partial(self._pickup.run, self._dispatcher.poll_now)
+        pickup = partial(self._pickup.run, self._dispatcher.turn_now)
         chores: dict[str, Callable[[], Awaitable[None]]] = {
             "emptying the spool": pickup,
             "the heartbeat": self._beat,
@@ -140,7 +140,7 @@ class Worker:
 
     def _hear_spool(self) -> None:
         self._pickup.wakeup.wake()
-        self._dispatcher.poll_now()
+        self._dispatcher.turn_now()
 
     async def _deliver(self) -> None:
         # An alert that is due may have been answered while no worker ran.
