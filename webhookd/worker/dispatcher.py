@@ -208,11 +208,12 @@ class Dispatcher:
 
     def _plan_next(self, served: Served, now: float) -> None:
         """A poll comes next, after a pause if turns get nowhere or arrivals come in a stream."""
-        claimed = any(claim.requests for claim in served.claims.values())
+        claimed = sum([len(claim.requests) for claim in served.claims.values()])
+        arrived = max(served.notes, claimed) if 0 < served.notes < MOST_NOTES else 0
         if claimed:
             self._idle_since = None
-        if _STREAM <= served.notes < MOST_NOTES and not served.crowded:
-            self._pause = min(0.001 * served.notes, _STREAM_PAUSE)
+        if arrived >= _STREAM and not served.crowded:
+            self._pause = min(0.001 * arrived, _STREAM_PAUSE)
         elif claimed or served.notes or served.recorded or served.in_vain:
             self._pause = 0.0
         else:
