@@ -55,7 +55,7 @@ $(VENV)/.installed: pyproject.toml $(VENV)/.created
 	touch $@
 
 $(VENV)/.installed-django: pyproject.toml $(VENV)/.created
-	$(INSTALL) . "django>=5.1"
+	$(INSTALL) . "django>=5.2"
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-dev: pyproject.toml $(VENV)/.created
