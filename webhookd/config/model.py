@@ -283,6 +283,13 @@ class Tenants(Record):
 
 
 @dataclass(frozen=True)
+class Portal(Record):
+    title: str = key(LABEL, "The name at the top of the portal's pages", "Webhooks")
+    back_url: str | None = key(kinds.parsed(urls.check_link), "Where the portal's Back link leads", None)
+    stylesheet: str | None = key(kinds.parsed(urls.check_link), "CSS that follows the portal's own", None)
+
+
+@dataclass(frozen=True)
 class Price(Record):
     """US dollars for a million tokens. Cached tokens with no price of their own cost as much as input."""
 
@@ -372,6 +379,7 @@ class Settings:
         kinds.whole_number(2, 1_000_000), "How many equal tool calls in a row raise `alert:looping`", 5
     )
     tenants: Tenants = key(Tenants, "What tenants' endpoints are allowed", Tenants())
+    portal: Portal = key(Portal, "How the tenants' portal looks", Portal())
     public_url: str | None = key(  # with no slash at its end
         kinds.parsed(urls.check_public_url), "The URL at which your customers reach `serve`", None
     )

@@ -71,6 +71,13 @@ def check_public_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def check_link(url: str) -> str:
+    """An address for a page to hold. Its host may go into a Content-Security-Policy, so it must be plain."""
+    if not re.fullmatch(r"(?:https?://[A-Za-z0-9.-]+(?::[0-9]{1,5})?(?![^/?#])|/(?!/))[^\s\\]*", url):
+        raise ValueError("must be a path such as /account, or a URL such as https://example.com/account")
+    return url
+
+
 def check_endpoint_url(url: str) -> str:
     """An endpoint's URL may be a template, but no event may choose where the request goes."""
     if "{{" not in url:

@@ -17,6 +17,7 @@ from fastapi.responses import RedirectResponse
 from msgspec.structs import replace
 from starlette.datastructures import ImmutableMultiDict
 
+from webhookd.config.model import Portal
 from webhookd.errors import FieldError, UsageError
 from webhookd.instance import Instance
 from webhookd.operations import log, repairs, trial
@@ -89,7 +90,8 @@ def explain(request: Request, refusal: Refusal) -> Response:
 def _page(request: Request, template: str, **values: Any) -> Response:
     """The template is not given the instance, so it cannot show anything of the service by mistake."""
     static = f"{_to_portal(request)}static"
-    return page(template, portal=True, static=static, query=request.query_params, **values)
+    look = request.app.state.instance.config.settings.portal if "app" in request.scope else Portal()
+    return page(template, portal=look, static=static, query=request.query_params, **values)
 
 
 def _to_portal(request: Request) -> str:
