@@ -1,0 +1,1 @@
+"""webhookd as a Django app. Django is imported only with `outbox` or `portal`."""
