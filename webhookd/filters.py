@@ -37,7 +37,7 @@ _BUILTIN = "Hermes's built-in sender sends this event to that URL"
 
 def subscribes(endpoint: Endpoint, name: str) -> bool:
     if endpoint.tenant is not None:
-        return any(_fits(pattern, name) for pattern in endpoint.events)
+        return any(fits(pattern, name) for pattern in endpoint.events)
     return _listed(endpoint.events, name)
 
 
@@ -91,7 +91,7 @@ def _listed(patterns: tuple[str, ...], name: str) -> bool:
     return name in patterns or any(each.startswith(prefix) and fnmatchcase(name, each) for each in patterns)
 
 
-def _fits(pattern: str, name: str) -> bool:
+def fits(pattern: str, name: str) -> bool:
     """A tenant's pattern, in which only `*` is special. It takes one pass over the name."""
     if "*" not in pattern:
         return pattern == name

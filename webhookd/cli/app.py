@@ -53,7 +53,7 @@ SECTIONS = {
     },
     "Set up": {
         "remove": Command("endpoints", "Remove an endpoint"),
-        "events": Command("check", "List the events that an endpoint can subscribe to", False),
+        "events": Command("check", "List the events that an endpoint can subscribe to"),
         "hermes": Command("hermes", "Install into Hermes Agent, or uninstall"),
         "service": Command("setup", "Print or install a systemd unit or a launchd agent"),
         "token": Command("setup", "Create, list or revoke tokens for `serve`"),

@@ -180,6 +180,13 @@ def _event_name(name: str) -> str:
     return name
 
 
+def _by_event_name(value: Any) -> dict[str, Any]:
+    for name in schema.mapping(value):
+        if not 0 < len(name) <= 200 or name != name.strip() or "*" in name or not name.isprintable():
+            raise ValueError(f"has {quoted(name)}; a name is one line of 1 to 200 characters, with no *")
+    return dict(value)
+
+
 def _path(path: str) -> str:
     """A path that could never match is refused: in `omit` it would send what was meant to stay."""
     root = path.partition(".")[0]
@@ -230,6 +237,9 @@ def _first_and_reminders(times: tuple[float, ...], env: Environment) -> Any:
 EVENTS = list_of(
     parsed(_event_name), 'a list of events, such as [on_session_end], or "*" for all', min_length=1
 )
+# Examples are data, in which `${VAR}` is plain text.
+BY_EVENT_NAME = Kind(Any, spell=_by_event_name, fill=lambda value, env: value)
+EXAMPLE = Kind(dict, "a map of keys to values", schema.plain)
 PATHS = list_of(parsed(_path))
 EXPRESSION = Kind(Any, spell=_expression, fill=environment.fill_expression)
 CONDITION = Kind(Any, spell=_condition, fill=environment.fill_expression)

@@ -290,6 +290,21 @@ class Portal(Record):
 
 
 @dataclass(frozen=True)
+class EventType(Record):
+    description: str = key(kinds.TEXT, "When the event comes, for a tenant to read", "")
+    example: Mapping[str, Any] = key(kinds.EXAMPLE, "The data that a test of it sends", {})
+
+
+def _event_types(by_name: dict[str, Any], env: Environment) -> dict[str, EventType]:
+    """A type may be written as its description alone, or as nothing."""
+    found = {}
+    for name, given in by_name.items():
+        one = Key(EventType, "One type", name=f"event_types.{name}", field="type")
+        found[name] = one.read(given if isinstance(given, dict) else {"description": given}, env)["type"]
+    return found
+
+
+@dataclass(frozen=True)
 class Price(Record):
     """US dollars for a million tokens. Cached tokens with no price of their own cost as much as input."""
 
@@ -380,6 +395,9 @@ class Settings:
     )
     tenants: Tenants = key(Tenants, "What tenants' endpoints are allowed", Tenants())
     portal: Portal = key(Portal, "How the tenants' portal looks", Portal())
+    event_types: Mapping[str, EventType] = key(
+        replace(kinds.BY_EVENT_NAME, resolve=_event_types), "The events that tenants can choose from", {}
+    )
     public_url: str | None = key(  # with no slash at its end
         kinds.parsed(urls.check_public_url), "The URL at which your customers reach `serve`", None
     )

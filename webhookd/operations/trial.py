@@ -84,6 +84,12 @@ def made_up_for_tenant(name: str, extra: dict[str, Any] | None = None) -> Event:
     return to_event(jsontext.plain({"hook_event_name": name, "extra": extra or {}}), via="test")
 
 
+def example_of(instance: Instance, name: str) -> dict[str, Any]:
+    """The data that `event_types` gives for an event, if any."""
+    declared = instance.config.settings.event_types.get(name)
+    return dict(declared.example) if declared else {}
+
+
 async def trial(
     instance: Instance,
     event: Event,
@@ -93,7 +99,12 @@ async def trial(
     dry_run: bool = False,
     force: bool = False,
 ) -> list[Trial]:
-    """Try one endpoint, or all of the tenant's or the config's. With `force`, filters are only reported."""
+    """Try one endpoint, or all of the tenant's or the config's. With `force`, filters are only reported.
+
+    An event that has no data is given the example of its type.
+    """
+    if not event.extra:
+        event = msgspec.structs.replace(event, body=event.body | {"extra": example_of(instance, event.name)})
     if endpoint is None:
         chosen = await asyncio.to_thread(endpoints_of, instance, tenant)
     else:
@@ -148,7 +159,8 @@ async def _try(instance: Instance, endpoint: Endpoint, event: Event, client: Cli
     redactor, now = instance.intake.redactor_for(endpoint.tenant), instance.clock.now()
     source = event.source or instance.config.settings.source
     try:
-        payload = redactor.payload(event.body)
+        # A tenant's receiver could not otherwise tell it from a real one. No accepted event has this key.
+        payload = redactor.payload(event.body | ({} if endpoint.tenant is None else {"test": True}))
         message = Message(
             uuid.uuid4().hex, event.name, payload, event.occurred_at or now, source, event.woken
         )

@@ -33,8 +33,8 @@ from webhookd.outbox.tenants import (
     new_id,
 )
 from webhookd.signing import new_secret
+from webhookd.tenants import event_types, keys
 from webhookd.tenants import fields as given_fields
-from webhookd.tenants import keys
 from webhookd.tenants.fields import HIDDEN, read_duration
 
 
@@ -99,6 +99,7 @@ def create(instance: Instance, tenant: TenantId, fields: Mapping[str, Any]) -> T
     """The result holds the secret, which cannot be read again."""
     tenant, allowed = check_tenant(tenant), instance.config.settings.tenants
     values = given_fields.for_creating(fields, allowed)
+    event_types.check(values["events"], instance.config.settings.event_types)
     cipher, now = keys.cipher_with_key(instance), instance.clock.now()
     events, disabled = values.pop("events"), None if values.pop("enabled") else DISABLED_BY_HAND
     new = StoredEndpoint(new_id(now), tenant, now, events, Definition(**values).seal(cipher), disabled)
@@ -142,6 +143,7 @@ def update(
     events, enabled = values.pop("events", None), values.pop("enabled", None)
 
     def change(stored: StoredEndpoint, old: Definition, now: float) -> tuple[StoredEndpoint, Definition]:
+        event_types.check(events or (), instance.config.settings.event_types, kept=stored.events)
         if enabled is not None:
             stored = replace(stored, disabled=None if enabled else stored.disabled or DISABLED_BY_HAND)
         new = replace(old, **values)

@@ -1,6 +1,6 @@
 """Checking a set-up: `list`, `status`, `doctor`, `test` and `events`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -34,12 +34,14 @@ from webhookd.cli.output import (
     warn,
 )
 from webhookd.config.locate import find_config
+from webhookd.config.schema import nearest
 from webhookd.config.units import show_size
 from webhookd.config.urls import show_url
-from webhookd.errors import UsageError
+from webhookd.errors import ConfigError, UsageError
 
 if TYPE_CHECKING:
     from webhookd.config import Config, Endpoint
+    from webhookd.config.model import EventType
     from webhookd.health.judge import Finding
     from webhookd.operations.status import EndpointStatus, Status
     from webhookd.operations.trial import Trial
@@ -208,11 +210,13 @@ def test(
     Nothing is stored or retried. Exits 1 if a request fails, or if nothing was sent.
     """
     from webhookd.cli.running import run_loop
-    from webhookd.operations.trial import made_up, trial
+    from webhookd.operations.trial import example_of, made_up, trial
 
     payload = _read_payload(payload_file) if payload_file else None
     made = made_up(event, tool=for_tool, extra=json_object("--data", data), payload=payload)
     with open_instance(config, profile) as instance:
+        if payload is None:
+            made.body["extra"] = example_of(instance, made.name) | made.extra
         trials = run_loop(trial(instance, made, endpoint=endpoint, tenant=tenant, dry_run=dry_run))
     if json:
         print_json(trials)
@@ -255,18 +259,31 @@ def _print_trial(trial: "Trial") -> None:
 def events(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="An event, or a wildcard.")] = None,
     json: JsonOption = False,
+    config: ConfigOption = None,
+    profile: ProfileOption = None,
 ) -> None:
-    """List the events that an endpoint can subscribe to, or show one with its keys and an example."""
+    """List the events that an endpoint can subscribe to, or show one with its keys and an example.
+
+    With `event_types` it lists those, and `webhookd events '*'` adds Hermes's and webhookd's own.
+    """
+    declared = _declared_types(config, profile)
     found = [
-        _describe_event(known if catalog.is_wildcard(name or "*") else str(name), group, fires)
-        for group, members in GROUPS.items()
-        for known, fires in members.items()
-        if fnmatchcase(known, name or "*") or fnmatchcase(name or "", known)
+        _describe_type(known, each)
+        for known, each in declared.items()
+        if known == name or fnmatchcase(known, name or "*")
     ]
+    if name or not declared:
+        found += [
+            _describe_event(known if catalog.is_wildcard(name or "*") else str(name), group, fires)
+            for group, members in GROUPS.items()
+            for known, fires in members.items()
+            if fnmatchcase(known, name or "*") or fnmatchcase(name or "", known)
+        ]
     if not found:
-        meant = catalog.misspelling_of(name or "")
+        meant = nearest(name or "", declared) or catalog.misspelling_of(name or "")
         hint = f"did you mean {meant}?" if meant else "`webhookd events` lists those that are"
-        raise UsageError(f'"{name}" is not an event of Hermes or webhookd; {hint}')
+        whose = "event_types, Hermes" if declared else "Hermes"
+        raise UsageError(f'"{name}" is not an event of {whose} or webhookd; {hint}')
     one = name is not None and not catalog.is_wildcard(name)
     if json:
         print_json(found[0] if one else found)
@@ -274,6 +291,27 @@ def events(
         _show_event(found[0])
     else:
         _list_events(found)
+
+
+def _declared_types(config: Path | None, profile: str | None) -> Mapping[str, "EventType"]:
+    try:
+        path = find_config(config, profile)
+    except ConfigError:
+        if config or profile:
+            raise
+        return {}  # The other events can be listed before there is any config.
+    return _load(path).settings.event_types
+
+
+def _describe_type(name: str, declared: "EventType") -> dict[str, Any]:
+    return {
+        "name": name,
+        "group": "The application's",
+        "fires": declared.description,
+        "since": None,
+        "keys": [f"extra.{key}" for key in declared.example],
+        "example": {"hook_event_name": name, "extra": declared.example},
+    }
 
 
 def _describe_event(name: str, group: str, fires: str) -> dict[str, Any]:
@@ -293,7 +331,7 @@ def _list_events(found: list[dict[str, Any]]) -> None:
 
 
 def _show_event(event: dict[str, Any]) -> None:
-    say((event["name"], "bold"), f": {event['fires']}.")
+    say((event["name"], "bold"), f": {event['fires'].removesuffix('.')}." if event["fires"] else "")
     if event["since"] not in (None, "0.19.0"):
         say(f"It takes Hermes {event['since']}.")
     if catalog.is_gateway_only(event["name"]):

@@ -16,9 +16,10 @@ def _renderer(endpoint: Endpoint) -> Render:
         data = {key: body[key] for key in beside_extra if body.get(key)} | body.get("extra", {})
         # The webhook-id of a batch is the batch's own, so each event in it carries the id to drop repeats by.
         own_id = {"id": body["delivery_id"]} if batched else {}
-        return jsontext.dumps(
-            {**own_id, "type": body["hook_event_name"], "timestamp": body["occurred_at"], "data": data}
-        )
+        sent = {**own_id, "type": body["hook_event_name"], "timestamp": body["occurred_at"], "data": data}
+        if "test" in body:
+            sent["test"] = True
+        return jsontext.dumps(sent)
 
     return render
 
