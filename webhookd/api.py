@@ -2,15 +2,18 @@
 
 import asyncio
 import builtins
+import copy
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
-from datetime import timedelta
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from datetime import datetime, timedelta
 from enum import Enum
-from inspect import iscoroutinefunction
+from inspect import iscoroutinefunction, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
+
+from msgspec.structs import replace
 
 from webhookd import djangotests, jsontext
 from webhookd.cipher import Cipher
@@ -19,17 +22,18 @@ from webhookd.config import find_config
 from webhookd.config.checks import refine
 from webhookd.config.given import GivenConfig, as_written
 from webhookd.encoding import Secret, revealed
-from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldError
+from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldError, UsageError
 from webhookd.event import MAX_BYTES, Event, Receipt, TenantId, check_tenant, label_of, to_event
 from webhookd.instance import Instance
 from webhookd.intake.prepare import Prepared
-from webhookd.operations import log
-from webhookd.operations.log import Delivery, State
+from webhookd.operations import log, repairs
+from webhookd.operations.log import Delivery, Details, State
 from webhookd.outbox.database import callers
 from webhookd.outbox.database.addresses import address_of
 from webhookd.outbox.queue.enqueue import as_column
 from webhookd.tenants import endpoints as tenants
 from webhookd.tenants.endpoints import TenantEndpoint
+from webhookd.tenants.fields import read_duration
 from webhookd.tenants.links import portal_link
 
 if TYPE_CHECKING:
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
 
 Duration = str | float | timedelta  # such as "24h", or a number of seconds
 Id = str | int | UUID
+Time = datetime | str | float  # or ISO 8601 text, or seconds since 1970
 
 _LONGEST_PAGE = 1000
 
@@ -46,9 +51,10 @@ captures: dict[object, dict[str, str]] = {}
 
 
 class _Any(Enum):
-    """The default of `tenant`. It is not None, since that is what a user with no organisation has."""
+    """Defaults that are not None, since that is what a user with no organisation has, or a failed lookup."""
 
     TENANT = "any tenant"
+    DELIVERY = "any delivery"
 
 
 class TenantEndpoints:
@@ -57,37 +63,50 @@ class TenantEndpoints:
     def __init__(self, outbox: "Outbox") -> None:
         self._outbox = outbox
 
-    @property
-    def _instance(self) -> Instance:
-        return self._outbox._instance
-
-    def create(self, *, tenant: TenantId, url: Secret, **fields: Any) -> TenantEndpoint:
+    def create(
+        self, *, tenant: TenantId, url: Secret, connection: Any = None, **fields: Any
+    ) -> TenantEndpoint:
         """The result holds the secret, which cannot be read again.
 
         The other fields are events, description, headers, enabled, rate_limit, timeout and secret.
         """
-        return tenants.create(self._instance, tenant, _fields({"url": url, **fields}))
+        with self._outbox._within(connection) as instance:
+            return tenants.create(instance, tenant, _fields({"url": url, **fields}))
 
-    def get(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT) -> TenantEndpoint:
-        return tenants.get(self._instance, id, _owner(tenant))
+    def get(
+        self, id: str, *, tenant: TenantId | _Any = _Any.TENANT, connection: Any = None
+    ) -> TenantEndpoint:
+        with self._outbox._within(connection) as instance:
+            return tenants.get(instance, id, _owner(tenant))
 
-    def list(self, tenant: TenantId) -> builtins.list[TenantEndpoint]:
+    def list(self, tenant: TenantId, *, connection: Any = None) -> builtins.list[TenantEndpoint]:
         """The oldest first."""
-        return tenants.list_(self._instance, tenant)
+        with self._outbox._within(connection) as instance:
+            return tenants.list_(instance, tenant)
 
-    def update(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT, **changes: Any) -> TenantEndpoint:
+    def update(
+        self, id: str, *, tenant: TenantId | _Any = _Any.TENANT, connection: Any = None, **changes: Any
+    ) -> TenantEndpoint:
         """Change any of the fields of `create` but the secret. The others stay as they are."""
-        return tenants.update(self._instance, id, _fields(changes), _owner(tenant))
+        with self._outbox._within(connection) as instance:
+            return tenants.update(instance, id, _fields(changes), _owner(tenant))
 
-    def delete(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT) -> None:
+    def delete(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT, connection: Any = None) -> None:
         """Its pending deliveries are cancelled. Its log stays."""
-        tenants.delete(self._instance, id, _owner(tenant))
+        with self._outbox._within(connection) as instance:
+            tenants.delete(instance, id, _owner(tenant))
 
     def rotate_secret(
-        self, id: str, *, overlap: Duration = "24h", tenant: TenantId | _Any = _Any.TENANT
+        self,
+        id: str,
+        *,
+        overlap: Duration = "24h",
+        tenant: TenantId | _Any = _Any.TENANT,
+        connection: Any = None,
     ) -> TenantEndpoint:
         """The result holds the new secret. The old one signs too, for the length of `overlap`."""
-        return tenants.rotate_secret(self._instance, id, overlap, _owner(tenant))
+        with self._outbox._within(connection) as instance:
+            return tenants.rotate_secret(instance, id, overlap, _owner(tenant))
 
 
 class Outbox:
@@ -136,6 +155,7 @@ class Outbox:
         tenant: TenantId | None = None,
         session_id: Id | None = None,
         event_id: Id | None = None,
+        occurred_at: Time | None = None,
         connection: Any = None,
         redact: bool = True,
     ) -> Receipt:
@@ -144,11 +164,14 @@ class Outbox:
         `extra` is a mapping, a dataclass or a pydantic model. `connection` is a SQLAlchemy Connection or
         Session, or Django's connection. With `tenant`, the event goes to that tenant's endpoints alone.
         """
-        event = _event(name, extra, tenant, session_id, event_id, redact)
-        if iscoroutinefunction(getattr(connection, "commit", None)):
-            raise TypeError("emit cannot use an asynchronous connection or session; give it to aemit")
-        receipt = None if connection is None else self._store_within(connection, self._prepare(event))
-        return _noted(event, receipt or self._instance.accept([event])[0])
+        event = _event(name, extra, tenant, session_id, event_id, occurred_at, redact)
+        return self._accept([event], connection)[0]
+
+    def emit_many(self, events: Iterable[Mapping[str, Any]], *, connection: Any = None) -> list[Receipt]:
+        """Accept events in their order, all or none. Each is a mapping of the other arguments of `emit`."""
+        if isinstance(events, Mapping | str | bytes) or not isinstance(events, Iterable):
+            raise EventError(f'events must be a list such as [{{"name": "order.paid"}}], not {_kind(events)}')
+        return self._accept([_listed_event(place, each) for place, each in enumerate(events)], connection)
 
     async def aemit(
         self,
@@ -158,18 +181,20 @@ class Outbox:
         tenant: TenantId | None = None,
         session_id: Id | None = None,
         event_id: Id | None = None,
+        occurred_at: Time | None = None,
         connection: "AsyncConnection | AsyncSession | async_scoped_session[Any] | None" = None,
         redact: bool = True,
     ) -> Receipt:
         """As `emit`, without blocking the event loop."""
-        event, receipt = _event(name, extra, tenant, session_id, event_id, redact), None
+        events, receipts = [_event(name, extra, tenant, session_id, event_id, occurred_at, redact)], None
         if connection is not None:
             # A scoped session holds the real one.
             given = connection() if callable(connection) else connection
             if not hasattr(given, "run_sync"):
                 raise TypeError("aemit takes an AsyncConnection or AsyncSession; give any other to emit")
-            receipt = await given.run_sync(self._store_within, await asyncio.to_thread(self._prepare, event))
-        return _noted(event, receipt or (await asyncio.to_thread(self._instance.accept, [event]))[0])
+            prepared = await asyncio.to_thread(self._prepare, events)
+            receipts = await given.run_sync(self._store_within, prepared)
+        return _noted(events, receipts or await asyncio.to_thread(self._instance.accept, events))[0]
 
     @property
     def endpoints(self) -> TenantEndpoints:
@@ -188,19 +213,46 @@ class Outbox:
         before: str | None = None,
     ) -> list[Delivery]:
         """The log, the newest first. For the next page, give the last one's id as `before`."""
-        if state not in (None, *log.STATES):
-            raise FieldError("state", f"state must be one of {', '.join(log.STATES)}")
         if not isinstance(limit, int) or not 1 <= limit <= _LONGEST_PAGE:
             raise FieldError("limit", f"limit must be a whole number from 1 to {_LONGEST_PAGE}")
-        session = _label("session_id", session_id)
-        wanted = log.Filter(
-            tenant=_owner(tenant),
-            state=state,
-            endpoint=_label("endpoint", endpoint),
-            event=_label("event", event),
-            session=session and as_column(session),
-        )
+        wanted = _filter(tenant, state, endpoint, event, session_id)
         return log.deliveries(self._instance, wanted, limit, before=_label("before", before))
+
+    def delivery(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT) -> Details:
+        """One delivery, with its attempts, its payload and its request."""
+        return log.show(self._instance, _label("id", id) or "", _owner(tenant))
+
+    def replay(
+        self,
+        ids: str | Iterable[str] | _Any = _Any.DELIVERY,
+        *,
+        tenant: TenantId | _Any = _Any.TENANT,
+        state: State | None = None,
+        endpoint: str | None = None,
+        event: str | None = None,
+        session_id: Id | None = None,
+        since: datetime | Duration | None = None,
+        to: str | None = None,
+        new_id: bool = False,
+    ) -> list[str]:
+        """Send deliveries again, in their order. Returns the ids under which they will go.
+
+        With no `ids` or `state`, it takes what failed or expired; or, with `to`, the backlog.
+        """
+        instance, wanted = self._instance, _filter(tenant, state, endpoint, event, session_id)
+        if since is not None:
+            wanted = replace(wanted, since=_since(since, instance.clock.now()))
+        if ids is not _Any.DELIVERY:
+            listed = ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
+            wanted = replace(wanted, ids=tuple(_label("ids", each) or "" for each in listed))
+            if not wanted.ids:
+                return []
+        if wanted == log.Filter():
+            raise UsageError(
+                "say which deliveries: give ids, tenant, endpoint, state, event, session_id or since"
+            )
+        to = _label("to", to)
+        return repairs.replay(instance, repairs.to_replay(instance, wanted, to=to), to=to, new_id=new_id)
 
     def portal_link(self, tenant: TenantId, *, expires_in: Duration = "1h") -> str:
         """A URL at which whoever has it manages this tenant's endpoints and reads its deliveries."""
@@ -249,28 +301,66 @@ class Outbox:
             instance.close()
             raise
 
-    def _prepare(self, event: Event) -> Prepared:
-        return self._instance.intake.prepare([event], rules_later=True)[0]
+    def _transaction(self, given: Any) -> Any:
+        """The connection whose transaction a call joins, or None if the call commits by itself."""
+        return given
 
-    def _store_within(self, given: Any, event: Prepared) -> Receipt | None:
-        """None if the event is still to be stored, as under Django's test runner."""
+    @contextmanager
+    def _within(self, connection: Any) -> Iterator[Instance]:
+        given = self._transaction(connection)
+        if iscoroutinefunction(getattr(given, "commit", None)):
+            raise TypeError(
+                "this call cannot use an asynchronous connection or session; "
+                "make it inside that one's run_sync, and give it the connection that you get there"
+            )
+        if given is not None and djangotests.running() and hasattr(given, "in_atomic_block"):
+            djangotests.stand_in(self._real).join(self._real, given)
+            given = None
+        with nullcontext(self._instance) if given is None else within(self._instance, given) as instance:
+            yield instance
+
+    def _accept(self, events: list[Event], connection: Any) -> list[Receipt]:
+        given = self._transaction(connection)
+        if iscoroutinefunction(getattr(given, "commit", None)):
+            raise TypeError("emit cannot use an asynchronous connection or session; give it to aemit")
+        receipts = None if given is None or not events else self._store_within(given, self._prepare(events))
+        return _noted(events, receipts or self._instance.accept(events))
+
+    def _prepare(self, events: list[Event]) -> list[Prepared]:
+        return self._instance.intake.prepare(events, rules_later=True)
+
+    def _store_within(self, given: Any, events: list[Prepared]) -> list[Receipt] | None:
+        """None if the events are still to be stored, as under Django's test runner."""
         if djangotests.running() and hasattr(given, "in_atomic_block"):
             djangotests.stand_in(self._real).join(self._real, given)
             return None
         instance = self._instance
         with callers.joined(given, instance.database, on_commit=instance.wake_workers) as connection:
-            return instance.limits.accept_within(connection, instance.intake, event)
+            return instance.limits.accept_within(connection, instance.intake, events)
+
+
+@contextmanager
+def within(instance: Instance, given: Any) -> Iterator[Instance]:
+    """The same instance, with every read and write in the transaction of the application's connection."""
+    with callers.joined(given, instance.database, on_commit=instance.wake_workers) as connection:
+        joined = copy.copy(instance)
+        joined.database = copy.copy(instance.database)
+        vars(joined.database).update(dict.fromkeys(("read", "write"), lambda work, **_: work(connection)))
+        yield joined
 
 
 def _event(
     name: str,
-    extra: object,
-    tenant: TenantId | None,
-    session_id: Id | None,
-    event_id: Id | None,
-    redact: bool,
+    extra: object = None,
+    tenant: TenantId | None = None,
+    session_id: Id | None = None,
+    event_id: Id | None = None,
+    occurred_at: Time | None = None,
+    redact: bool = True,
 ) -> Event:
     data = {"hook_event_name": name, "session_id": session_id, "event_id": event_id, "extra": extra}
+    if occurred_at is not None:
+        data["occurred_at"] = occurred_at.timestamp() if isinstance(occurred_at, datetime) else occurred_at
     event = to_event(jsontext.from_python(data), via="api")
     if len(jsontext.dumps(event.body)) > MAX_BYTES:
         raise EventTooLargeError(jsontext.TOO_LARGE)
@@ -278,11 +368,57 @@ def _event(
     return event
 
 
-def _noted(event: Event, receipt: Receipt) -> Receipt:
+_EVENT_KEYS = signature(_event).parameters.keys()
+
+
+def _listed_event(place: int, given: object) -> Event:
+    """An error names the event's place in the list."""
+    try:
+        if not isinstance(given, Mapping):
+            raise EventError(f'it must be a mapping such as {{"name": "order.paid"}}, not {_kind(given)}')
+        if unknown := [key for key in given if key not in _EVENT_KEYS]:
+            raise EventError(f"{str(unknown[0])[:60]!r} is not a key; choose from {', '.join(_EVENT_KEYS)}")
+        if "name" not in given:
+            raise EventError("name is missing")
+        return _event(**given)
+    except (EventError, FieldError) as error:
+        message = f"events[{place}]: {error}"
+        if isinstance(error, FieldError):
+            raise FieldError(error.field, message) from None
+        raise (type(error) if isinstance(error, EventTooLargeError) else EventError)(message) from None
+
+
+def _kind(value: object) -> str:
+    return f"one of the type {type(value).__name__}"
+
+
+def _noted(events: list[Event], receipts: list[Receipt]) -> list[Receipt]:
     for ids in list(captures.values()):
-        if event.event_id:
-            ids.update(dict.fromkeys(receipt.deliveries.values(), event.event_id))
-    return receipt
+        for event, receipt in zip(events, receipts, strict=True):
+            if event.event_id:
+                ids.update(dict.fromkeys(receipt.deliveries.values(), event.event_id))
+    return receipts
+
+
+def _filter(
+    tenant: TenantId | _Any, state: State | None, endpoint: object, event: object, session_id: object
+) -> log.Filter:
+    if state not in (None, *log.STATES):
+        raise FieldError("state", f"state must be one of {', '.join(log.STATES)}")
+    session = _label("session_id", session_id)
+    return log.Filter(
+        tenant=_owner(tenant),
+        state=state,
+        endpoint=_label("endpoint", endpoint),
+        event=_label("event", event),
+        session=session and as_column(session),
+    )
+
+
+def _since(given: object, now: float) -> float:
+    if isinstance(given, datetime):
+        return given.timestamp()
+    return now - read_duration("since", given, "0s", "3650d")
 
 
 def _owner(tenant: TenantId | _Any) -> str | None:

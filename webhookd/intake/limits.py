@@ -48,10 +48,13 @@ class Limits:
                     raise _full() from None
         return receipts
 
-    def accept_within(self, connection: Connection, intake: Intake, event: Prepared) -> Receipt:
+    def accept_within(self, connection: Connection, intake: Intake, events: list[Prepared]) -> list[Receipt]:
         """In a caller's transaction, which `max_size` never fails. A worker marks who stops collecting."""
-        routes = intake.routes(connection, self._clock, [event])
-        return intake.store(connection, [event], routes, callers_transaction=True)[0]
+        routes, receipts = intake.routes(connection, self._clock, events), []
+        for at in range(0, len(events), _PART):
+            receipts += intake.store(connection, events[at : at + _PART], routes, callers_transaction=True)
+            routes.any_woken = True  # That part may have woken a session.
+        return receipts
 
     def _store(
         self, connection: Connection, intake: Intake, parts: list[list[Prepared]], spooled: bool

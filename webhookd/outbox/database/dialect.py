@@ -106,10 +106,10 @@ def read_large(connection: Connection, query: Query, parameters: dict[str, Any])
 @contextmanager
 def without_waiting(connection: Connection) -> Iterator[None]:
     """Statements in the block return nothing, so PostgreSQL is sent the next while it works on the last."""
-    if is_sqlite(connection):
+    driver: Any = connection.connection.driver_connection
+    if not hasattr(driver, "binary_results"):  # It is SQLite's, or an application's with a driver of its own.
         yield
         return
-    driver: Any = connection.connection.driver_connection
     try:
         with driver.pipeline():
             yield
