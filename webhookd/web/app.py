@@ -14,8 +14,8 @@ from starlette.types import ASGIApp
 
 from webhookd.errors import OutboxError, WebhookdError
 from webhookd.instance import Instance
-from webhookd.tenants import portal
 from webhookd.tenants import routes as tenant_routes
+from webhookd.tenants.portal import linked as portal
 from webhookd.web import api, intake, metrics, paths, spec
 from webhookd.web.access import TokenChecker
 from webhookd.web.dashboard import actions, login, pages

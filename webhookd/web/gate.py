@@ -101,7 +101,8 @@ def _guarded(scope: Scope, send: Send) -> Send:
 
     async def send_guarded(message: Message) -> None:
         if message["type"] == "http.response.start":
-            message["headers"] = [*message["headers"], *added]
+            own = dict(message["headers"])  # The portal's pages bring a policy that allows their stylesheet.
+            message["headers"] = [*message["headers"], *(each for each in added if each[0] not in own)]
         await send(message)
 
     return send_guarded

@@ -98,7 +98,7 @@ def test_an_error_stands_by_its_field_and_what_was_typed_is_kept(customer):
 
 
 def test_editing_changes_only_what_was_touched(customer):
-    id = customer.has_endpoint(URL, events=["a, b"], headers={"X-Key": "hush", "X-B": "2"}, rate_limit="7/h")
+    id = customer.has_endpoint(URL, events=["a b"], headers={"X-Key": "hush", "X-B": "2"}, rate_limit="7/h")
     before = find_endpoint(customer.instance, id)
     form = customer.get("/endpoint/edit", params={"name": id})
     assert "hush" not in form.text
@@ -263,7 +263,7 @@ def test_a_replay_sends_only_what_was_confirmed(serve_tenants, customer_of, rece
 
 
 def test_a_large_replay_is_confirmed_a_part_at_a_time(customer, receiver, monkeypatch):
-    monkeypatch.setattr("webhookd.tenants.portal.MOST_CONFIRMED", 2)
+    monkeypatch.setattr("webhookd.tenants.portal.pages.MOST_CONFIRMED", 2)
     own = customer.has_endpoint(receiver.url)
     receiver.default = 400
     ids = [customer.gets_event()[own] for _ in range(3)]

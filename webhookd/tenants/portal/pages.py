@@ -1,25 +1,20 @@
-"""The pages on which one tenant manages its endpoints and reads its log.
+"""The portal's pages, made from the dashboard's templates.
 
-They are made from the dashboard's templates. A change ends in a redirect, so a reload repeats nothing.
+A change ends in a redirect, so a reload repeats nothing.
 """
 
 import asyncio
-import logging
+import re
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, TypeVar
 
 import msgspec
-from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import RedirectResponse
 from msgspec.structs import replace
-from starlette.datastructures import ImmutableMultiDict
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
 
-from webhookd.config.model import Portal
-from webhookd.errors import FieldError, UsageError
-from webhookd.instance import Instance
+from webhookd.errors import FieldError, UsageError, WebhookdError
 from webhookd.operations import log, repairs, trial
 from webhookd.operations.trial import Trial
 from webhookd.outbox import Connection, memos
@@ -27,77 +22,44 @@ from webhookd.outbox.tenants import DISABLED_BY_HAND
 from webhookd.tenants import endpoints as tenants
 from webhookd.tenants.endpoints import TenantEndpoint
 from webhookd.tenants.fields import HIDDEN
-from webhookd.tenants.links import tenant_of_link
+from webhookd.tenants.portal.visit import Visit
 from webhookd.web.dashboard import filters, views
-from webhookd.web.dashboard.rendering import address, page, with_query
-from webhookd.web.inputs import IdCursor, OpenForm, Served
-from webhookd.web.refusals import Refusal
+from webhookd.web.inputs import Fields
+from webhookd.web.refusals import Refusal, as_refusal
+
+# A page that waits for a receiver is a coroutine, so that under ASGI it holds no thread meanwhile.
+Page = Callable[[Visit], Response | Coroutine[Any, Any, Response]]
+
+ROUTES: dict[tuple[str, str], Page] = {}  # by method and path
 
 
-@dataclass
-class Visit:
-    """One request: whose link it came by, and the pages and addresses that it may be given."""
-
-    request: Request
-    instance: Instance
-    tenant: str
-    token: str
-
-    @cached_property
-    def endpoints(self) -> dict[str, tenants.TenantEndpoint]:
-        return {each.id: each for each in tenants.list_(self.instance, self.tenant)}
-
-    @property
-    def labels(self) -> dict[str, str]:
-        """What to call each endpoint, since its id tells a person nothing."""
-        return {id: e.description or e.url.removeprefix("https://") or id for id, e in self.endpoints.items()}
-
-    def link(self, path: str, /, **query: Any) -> str:
-        return with_query(f"{_to_portal(self.request)}{self.token}{path}", query)
-
-    def see(self, path: str, /, **query: Any) -> Response:
-        return RedirectResponse(self.link(path, **query), 303)
-
-    def render(self, template: str, **values: Any) -> Response:
-        return _page(self.request, template, link=self.link, now=self.instance.clock.now(), **values)
+def answer(method: str, visit: Visit) -> Response:
+    try:
+        result = _page_for(method, visit.path)(visit)
+        return result if isinstance(result, Response) else asyncio.run(result)
+    except WebhookdError as error:
+        return visit.explain(as_refusal(error))
 
 
-def _visit(request: Request, instance: Served, token: str) -> Visit:
-    """The link is the only credential. No cookie is set, so two portals in one browser cannot mix."""
-    if (tenant := tenant_of_link(instance, token)) is None:
-        raise Refusal(404, "this link has expired, or is not valid")
-    visit = request.state.visit = Visit(request, instance, tenant, token)
-    return visit
+async def answer_async(method: str, visit: Visit) -> Response:
+    try:
+        result = await run_in_threadpool(_page_for(method, visit.path), visit)
+        return result if isinstance(result, Response) else await result
+    except WebhookdError as error:
+        return visit.explain(as_refusal(error))
 
 
-Visiting = Annotated[Visit, Depends(_visit)]
+def _page_for(method: str, path: str) -> Page:
+    route = re.sub(r"^/deliveries/[^/]+$", "/deliveries/{id}", path)
+    if page := ROUTES.get(("GET" if method == "HEAD" else method, route)):
+        return page
+    if allowed := [method for method, path in ROUTES if path == route]:
+        raise Refusal(405, "this address is for one of the portal's buttons", {"allow": ", ".join(allowed)})
+    raise Refusal(404, "there is nothing at this address")
 
 
-# Each of its routes checks the link before anything else.
-router = APIRouter(prefix="/portal/{token}", dependencies=[Depends(_visit)])
-
-
-def explain(request: Request, refusal: Refusal) -> Response:
-    """What is not the tenant's fault may name a setting or the database, so only the log has its text."""
-    visit: Visit | None = getattr(request.state, "visit", None)
-    if visit and refusal.status < 500:
-        return visit.render("error.html", refusal=refusal)
-    if refusal.status >= 500:
-        logging.getLogger("webhookd").warning("the portal could not answer: %s", refusal)
-    return _page(request, "portal/closed.html", status=refusal.status)
-
-
-def _page(request: Request, template: str, **values: Any) -> Response:
-    """The template is not given the instance, so it cannot show anything of the service by mistake."""
-    static = f"{_to_portal(request)}static"
-    look = request.app.state.instance.config.settings.portal if "app" in request.scope else Portal()
-    return page(template, portal=look, static=static, query=request.query_params, **values)
-
-
-def _to_portal(request: Request) -> str:
-    """The way from this page up to `/portal/`. Relative addresses hold under any prefix of a proxy's."""
-    below = address(request).partition("?")[0].count("/") - "/portal/".count("/")
-    return "../" * below or "./"
+def _route(method: str, path: str) -> Callable[[Page], Page]:
+    return lambda page: ROUTES.setdefault((method, path), page)
 
 
 Typed = dict[str, str]
@@ -160,23 +122,15 @@ class Tested(msgspec.Struct):
     trial: Trial
 
 
-def _named(visit: Visiting, fields: OpenForm) -> tenants.TenantEndpoint:
-    name = visit.request.query_params.get("name") or fields.get("name", "")
-    return tenants.get(visit.instance, name, visit.tenant)
-
-
-Named = Annotated[tenants.TenantEndpoint, Depends(_named)]
-
-
-@router.get("")
-@router.get("/")
-def list_endpoints(visit: Visiting) -> Response:
+@_route("GET", "/")
+def list_endpoints(visit: Visit) -> Response:
     values = views.tenant(visit.instance, visit.tenant)
     return visit.render("portal/endpoints.html", labels=visit.labels, own=visit.endpoints, **values)
 
 
-@router.get("/endpoint")
-def show_endpoint(visit: Visiting, own: Named) -> Response:
+@_route("GET", "/endpoint")
+def show_endpoint(visit: Visit) -> Response:
+    own = visit.named_endpoint()
     return visit.render(
         "portal/endpoint.html",
         own=own,
@@ -187,13 +141,14 @@ def show_endpoint(visit: Visiting, own: Named) -> Response:
     )
 
 
-@router.get("/endpoint/add")
-def add_form(visit: Visiting) -> Response:
+@_route("GET", "/endpoint/add")
+def add_form(visit: Visit) -> Response:
     return _form(visit, None, _BLANK)
 
 
-@router.post("/endpoint/add")
-def add(visit: Visiting, fields: OpenForm) -> Response:
+@_route("POST", "/endpoint/add")
+def add(visit: Visit) -> Response:
+    fields = visit.fields
     typed = _typed(fields)
     try:
         created = tenants.create(visit.instance, visit.tenant, _changes(_BLANK, typed))
@@ -202,13 +157,16 @@ def add(visit: Visiting, fields: OpenForm) -> Response:
     return _see_secret(visit, NewSecret(created.id, created.secret, rotated=False))
 
 
-@router.get("/endpoint/edit")
-def edit_form(visit: Visiting, own: Named) -> Response:
+@_route("GET", "/endpoint/edit")
+def edit_form(visit: Visit) -> Response:
+    own = visit.named_endpoint()
     return _form(visit, own, _filled_in(own))
 
 
-@router.post("/endpoint/edit")
-def edit(visit: Visiting, own: Named, fields: OpenForm) -> Response:
+@_route("POST", "/endpoint/edit")
+def edit(visit: Visit) -> Response:
+    own = visit.named_endpoint()
+    fields = visit.fields
     typed = _typed(fields)
     try:
         tenants.update(visit.instance, own.id, _changes(_filled_in(own), typed), visit.tenant)
@@ -217,8 +175,10 @@ def edit(visit: Visiting, own: Named, fields: OpenForm) -> Response:
     return visit.see("/endpoint", name=own.id, did="save")
 
 
-@router.post("/endpoint/enable")
-def enable(visit: Visiting, own: Named, fields: OpenForm) -> Response:
+@_route("POST", "/endpoint/enable")
+def enable(visit: Visit) -> Response:
+    own = visit.named_endpoint()
+    fields = visit.fields
     instance, missed = visit.instance, log.Filter(endpoint=own.id, tenant=visit.tenant)
     if "replay" not in fields:
         tenants.update(instance, own.id, {"enabled": True}, visit.tenant)
@@ -230,53 +190,62 @@ def enable(visit: Visiting, own: Named, fields: OpenForm) -> Response:
     return visit.see("/endpoint", name=own.id, did="replay" if queued else None, count=len(set(queued)))
 
 
-@router.post("/endpoint/disable")
-def disable(visit: Visiting, own: Named) -> Response:
+@_route("POST", "/endpoint/disable")
+def disable(visit: Visit) -> Response:
+    own = visit.named_endpoint()
     tenants.update(visit.instance, own.id, {"enabled": False}, visit.tenant)
     return visit.see("/endpoint", name=own.id)
 
 
-@router.get("/endpoint/rotate")
-def confirm_rotate(visit: Visiting, own: Named) -> Response:
+@_route("GET", "/endpoint/rotate")
+def confirm_rotate(visit: Visit) -> Response:
+    own = visit.named_endpoint()
     return visit.render("portal/rotate.html", own=own)
 
 
-@router.post("/endpoint/rotate")
-def rotate(visit: Visiting, own: Named, fields: OpenForm) -> Response:
+@_route("POST", "/endpoint/rotate")
+def rotate(visit: Visit) -> Response:
+    own = visit.named_endpoint()
+    fields = visit.fields
     rotated = tenants.rotate_secret(visit.instance, own.id, fields.get("overlap", "24h"), visit.tenant)
     return _see_secret(visit, NewSecret(own.id, rotated.secret, rotated=True))
 
 
-@router.get("/endpoint/secret")
-def show_secret(visit: Visiting, ticket: str) -> Response:
+@_route("GET", "/endpoint/secret")
+def show_secret(visit: Visit) -> Response:
+    ticket = visit.query.get("ticket", "")
     new = _read_result(visit, ticket, NewSecret)
     own = tenants.get(visit.instance, new.endpoint, visit.tenant)
     secret = new.secret if _is_first_reading(visit, ticket) else None
     return visit.render("portal/secret.html", own=own, secret=secret, rotated=new.rotated)
 
 
-@router.get("/endpoint/delete")
-def confirm_delete(visit: Visiting, own: Named) -> Response:
+@_route("GET", "/endpoint/delete")
+def confirm_delete(visit: Visit) -> Response:
+    own = visit.named_endpoint()
     return visit.render("portal/delete.html", own=own)
 
 
-@router.post("/endpoint/delete")
-def delete(visit: Visiting, own: Named) -> Response:
+@_route("POST", "/endpoint/delete")
+def delete(visit: Visit) -> Response:
+    own = visit.named_endpoint()
     tenants.delete(visit.instance, own.id, visit.tenant)
     return visit.see("/", did="delete")
 
 
-@router.post("/endpoint/test")
-async def test(visit: Visiting, own: Named, fields: OpenForm) -> Response:
+@_route("POST", "/endpoint/test")
+async def test(visit: Visit) -> Response:
+    own = await asyncio.to_thread(visit.named_endpoint)
+    fields = visit.fields
     event = trial.made_up_for_tenant(fields.get("event", "").strip())
     (found,) = await trial.trial(visit.instance, event, endpoint=own.id, tenant=visit.tenant, force=True)
     ticket = await asyncio.to_thread(_keep_result, visit, Tested(event.name, found))
     return visit.see("/endpoint/test", result=ticket)
 
 
-@router.get("/endpoint/test")
-def test_result(visit: Visiting, result: str) -> Response:
-    tested = _read_result(visit, result, Tested)
+@_route("GET", "/endpoint/test")
+def test_result(visit: Visit) -> Response:
+    tested = _read_result(visit, visit.query.get("result", ""), Tested)
     asked = {"name": tested.trial.endpoint, "event": tested.event}
     return visit.render("trial.html", trial=tested.trial, asked=asked, labels=visit.labels)
 
@@ -284,9 +253,9 @@ def test_result(visit: Visiting, result: str) -> Response:
 def _form(
     visit: Visit, own: tenants.TenantEndpoint | None, typed: Typed, error: UsageError | None = None
 ) -> Response:
-    response = visit.render("portal/form.html", own=own, typed=typed, error=error, hidden=HIDDEN)
-    response.status_code = 400 if error else 200
-    return response
+    return visit.render(
+        "portal/form.html", 400 if error else 200, own=own, typed=typed, error=error, hidden=HIDDEN
+    )
 
 
 def _see_secret(visit: Visit, new: NewSecret) -> Response:
@@ -331,26 +300,26 @@ def _is_first_reading(visit: Visit, ticket: str) -> bool:
 MOST_CONFIRMED = 10_000  # their ids fit in a request's body
 
 
-@router.get("/deliveries")
-def list_deliveries(visit: Visiting, cursor: IdCursor | None = None) -> Response:
-    chosen = _chosen(visit.request.query_params)
+@_route("GET", "/deliveries")
+def list_deliveries(visit: Visit) -> Response:
+    chosen, cursor = _chosen(visit.query), visit.query.get("cursor")
     found, older = log.page_for(visit.instance, _wanted(visit, chosen), views.PAGE, cursor)
     return visit.render(
         "deliveries.html", deliveries=found, older=older, filters=chosen, cursor=cursor, labels=visit.labels
     )
 
 
-@router.get("/deliveries/{id}")
-def show_delivery(visit: Visiting, id: str) -> Response:
-    details = log.show(visit.instance, id, visit.tenant)
+@_route("GET", "/deliveries/{id}")
+def show_delivery(visit: Visit) -> Response:
+    details = log.show(visit.instance, visit.path.rpartition("/")[2], visit.tenant)
     own = visit.endpoints.get(details.delivery.endpoint)
     return visit.render("delivery.html", details=details, entry=own, labels=visit.labels)
 
 
-@router.get("/confirm")
-def confirm_replay(visit: Visiting) -> Response:
+@_route("GET", "/confirm")
+def confirm_replay(visit: Visit) -> Response:
     """The form holds ids. The dashboard's sequence numbers would tell how much other tenants are sent."""
-    chosen = _chosen(visit.request.query_params)
+    chosen = _chosen(visit.query)
     matching = _to_replay(visit, _wanted(visit, chosen)).seqs
     ids = repairs.ids_of(visit.instance, matching[:MOST_CONFIRMED]).values()
     return visit.render(
@@ -364,8 +333,9 @@ def confirm_replay(visit: Visiting) -> Response:
     )
 
 
-@router.post("/replay")
-def replay(visit: Visiting, fields: OpenForm) -> Response:
+@_route("POST", "/replay")
+def replay(visit: Visit) -> Response:
+    fields = visit.fields
     chosen = _chosen(fields)
     # A delivery does not change because it has since grown older than `since`.
     wanted = replace(_wanted(visit, chosen), since=None)
@@ -386,8 +356,8 @@ def replay(visit: Visiting, fields: OpenForm) -> Response:
     return visit.see("/deliveries", **filters.without_state(chosen), **report)
 
 
-def _chosen(fields: ImmutableMultiDict[str, str]) -> filters.Chosen:
-    """The link says which tenant, whatever the request says."""
+def _chosen(fields: Fields) -> filters.Chosen:
+    """The visit says which tenant, whatever the fields say."""
     return {key: values for key, values in filters.chosen(fields).items() if key != "tenant"}
 
 
