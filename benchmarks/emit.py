@@ -18,6 +18,8 @@ from benchmarks.harness.tenants import tenant, with_tenants
 from benchmarks.report import Effort, Row, ratios
 
 _TENANTS = 20
+_MANY = 1000
+_ROUNDS_OF_MANY = 10
 _WARM_UP = 20  # Drivers prepare a statement only once they have seen it a few times.
 _PLAIN = Table("plain", MetaData(), Column("id", Integer, primary_key=True), Column("body", JSON))
 
@@ -40,17 +42,22 @@ def measure(effort: Effort) -> Iterator[Row]:
     """`emit(connection=)` in turn with a plain INSERT, and the start of an application that only emits."""
     for database in effort.databases:
         with with_tenants(database, "http://127.0.0.1:9", _TENANTS) as box:
-            emitted, plain = _in_transactions(effort, box)
+            emitted, plain, many, bulk = _in_transactions(effort, box)
         row, target = partial(Row, database=database), 3 if database == "postgres" else None
         yield row("`emit(connection=)` and its commit, CPU of client and server", emitted, "µs")
         yield row("A plain INSERT and its commit", plain, "µs")
         yield row("`emit(connection=)`, to a plain INSERT", ratios(emitted, plain), "x", at_most=target)
+        yield row(f"`emit_many` of {_MANY:,} and its commit, for each event", many, "µs")
+        yield row("A bulk INSERT of as many rows, for each row", bulk, "µs")
+        yield row("`emit_many`, to a bulk INSERT", ratios(many, bulk), "x", at_most=3)
     yield from _starts(effort)
 
 
-def _in_transactions(effort: Effort, box: Box) -> tuple[list[float], list[float]]:
+def _in_transactions(effort: Effort, box: Box) -> list[list[float]]:
     count = effort.count(1000, least=50)
-    extras = [event(number)["extra"] for number in range(count)]
+    extras = [event(number)["extra"] for number in range(max(count, _MANY))]
+    events = [{"name": NAME, "extra": extras[n], "tenant": tenant(n % _TENANTS)} for n in range(_MANY)]
+    rows = [{"body": extra} for extra in extras[:_MANY]]
     engine = create_engine(box.instance.database.engine.url)
     _PLAIN.create(engine)
     insert = _PLAIN.insert().inline()
@@ -60,17 +67,27 @@ def _in_transactions(effort: Effort, box: Box) -> tuple[list[float], list[float]
             outbox.emit(NAME, extras[number], tenant=tenant(number % _TENANTS), connection=connection)
 
         def plain(connection: Connection, number: int) -> None:
-            connection.execute(insert, {"body": extras[number]})
+            connection.execute(insert, rows[number])
 
-        runs = effort.in_turn({w.__name__: partial(_cpu, engine, box.store, w, count) for w in (emit, plain)})
+        def many(connection: Connection, _: int) -> None:
+            outbox.emit_many(events, connection=connection)
+
+        def bulk(connection: Connection, _: int) -> None:
+            connection.execute(insert, rows)
+
+        cpu = partial(_cpu, engine, box.store)
+        runs = effort.in_turn(
+            {write.__name__: partial(cpu, write, _WARM_UP, count, 1) for write in (emit, plain)}
+            | {write.__name__: partial(cpu, write, 1, _ROUNDS_OF_MANY, _MANY) for write in (many, bulk)}
+        )
     engine.dispose()
-    if box.pending() != (expected := effort.runs * (_WARM_UP + count)):
+    if box.pending() != (expected := effort.runs * (_WARM_UP + count + (1 + _ROUNDS_OF_MANY) * _MANY)):
         raise BenchmarkError(f"{expected} events were emitted, but {box.pending()} deliveries are pending")
-    return runs["emit"], runs["plain"]
+    return [runs[name] for name in ("emit", "plain", "many", "bulk")]
 
 
-def _cpu(engine: Engine, store: str, write: Write, count: int) -> float:
-    """In µs for each transaction, of this process and of PostgreSQL together."""
+def _cpu(engine: Engine, store: str, write: Write, warm_up: int, count: int, rows: int) -> float:
+    """In µs for each row of `count` transactions, of this process and of PostgreSQL together."""
     with engine.connect() as connection:
 
         def repeat(times: int) -> None:
@@ -78,10 +95,10 @@ def _cpu(engine: Engine, store: str, write: Write, count: int) -> float:
                 with connection.begin():
                     write(connection, number)
 
-        repeat(_WARM_UP)
+        repeat(warm_up)
         meter = Meter(os.getpid(), store)
         repeat(count)
-        return sum(meter.cpu(count))
+        return sum(meter.cpu(count * rows))
 
 
 def _starts(effort: Effort) -> Iterator[Row]:

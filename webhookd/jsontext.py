@@ -28,6 +28,7 @@ TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_INT = 4000  # Python refuses to convert integers of over 4,300 digits
+_LARGE = 2**64
 _FLOAT_DIGITS = 15  # a float keeps any number of this many digits
 _MSGSPEC_WRITES = Enum, bytes, bytearray, memoryview, date, time, timedelta, msgspec.Struct
 _DEBUGGING_TEXT = "django.db.models.base", "django.db.models.manager"  # the modules of such a `__str__`
@@ -108,6 +109,8 @@ def from_python(value: Any) -> Any:
 
 
 def _copy(value: Any, convert: Callable[[Any], Any], depth: int) -> Any:
+    if type(value) is dict and depth <= MAX_DEPTH:
+        return _copy_mapping(value, convert, depth + 1)
     if isinstance(value, str):
         return _text(value)
     if value is None or isinstance(value, bool | msgspec.Raw | LongDecimal):
@@ -128,7 +131,12 @@ def _copy(value: Any, convert: Callable[[Any], Any], depth: int) -> Any:
 def _copy_mapping(value: Mapping[Any, Any], convert: Callable[[Any], Any], depth: int) -> dict[str, Any]:
     copy = {}
     for key, item in value.items():
-        name = _key(key, convert)
+        name = key if type(key) is str and key.isascii() else _key(key, convert)
+        # Most values are as they should be, and a call for each would be a third of what `emit_many` costs.
+        kind = type(item)
+        if item is None or (kind is str and item.isascii()) or (kind is int and abs(item) < _LARGE):
+            copy[name] = item
+            continue
         try:
             copy[name] = _copy(item, convert, depth)
         except UnfitError as error:
