@@ -19,11 +19,12 @@ __all__ = [
     "VerificationError",
     "WebhookdError",
     "include_name",
+    "migrate",
     "verify",
 ]
 
 if TYPE_CHECKING:
-    from webhookd.api import Outbox
+    from webhookd.api import Outbox, migrate
     from webhookd.autogenerate import include_name
     from webhookd.errors import (
         ConfigError,
@@ -45,6 +46,7 @@ _HOMES = {
     "Receipt": "event",
     "TenantEndpoint": "tenants.endpoints",
     "include_name": "autogenerate",
+    "migrate": "api",
     "verify": "signing",
 }
 

@@ -20,7 +20,7 @@ from webhookd.cipher import Cipher
 from webhookd.clock import Clock
 from webhookd.config import find_config
 from webhookd.config.checks import refine
-from webhookd.config.given import GivenConfig, as_written
+from webhookd.config.given import GivenConfig, as_written, given_database
 from webhookd.encoding import Secret, revealed
 from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldError, UsageError
 from webhookd.event import MAX_BYTES, Event, Receipt, TenantId, check_tenant, label_of, to_event
@@ -117,22 +117,19 @@ class Outbox:
         *,
         database: Any,
         endpoints: Sequence[Mapping[str, Any]] = (),
-        encryption_key: Secret | None = None,
-        tenants: Mapping[str, Any] | None = None,
-        public_url: str | None = None,
         transport: "AsyncBaseTransport | None" = None,
+        **settings: Any,
     ) -> None:
-        """Open an outbox with no config file. `tenants` and each endpoint take the same keys as there.
+        """Open an outbox with no config file. The settings and each endpoint take the same keys as there.
 
         `database` is a URL, a path, a SQLAlchemy engine, connection or session, or Django's connection.
-        `transport` is an httpx transport that gets every attempt, in place of the network.
+        `transport` is an httpx transport that gets every attempt, in place of the network. Where a file
+        names a secret's variable, the secret itself will do: `encryption_key` for `encryption_key_env`.
         """
         _check_transport(transport)
         # Django's test database, which may be in memory, is not opened any more than the real one is.
         address = "unused.db" if djangotests.running() else address_of(_decoded(revealed(database)))
-        config = GivenConfig(
-            address, endpoints, encryption_key, refine, tenants=tenants, public_url=public_url
-        )
+        config = GivenConfig(address, endpoints, refine, settings)
         if problem := Cipher(config.current.settings).problem:
             raise ConfigError(problem)
         self._open(Instance(config, Clock()), transport, database)
@@ -270,6 +267,8 @@ class Outbox:
         if djangotests.running() and self._real.transport is None:  # The config's endpoints are real ones.
             yield
             return
+        if not self._instance.database.migrates:  # Nothing has looked at the tables yet.
+            await asyncio.to_thread(self._instance.database.prepare)
         worker = Worker(self._instance)
         running = asyncio.create_task(worker.run())
         try:
@@ -347,6 +346,22 @@ def within(instance: Instance, given: Any) -> Iterator[Instance]:
         joined.database = copy.copy(instance.database)
         vars(joined.database).update(dict.fromkeys(("read", "write"), lambda work, **_: work(connection)))
         yield joined
+
+
+def migrate(database: Any) -> None:
+    """Create or upgrade the outbox's tables, from a migration of the application's own.
+
+    A connection or session that is in a transaction is joined, and the caller commits. Given anything else
+    that an Outbox takes as its `database`, the tables are there on return.
+    """
+    if iscoroutinefunction(getattr(database, "commit", None)):
+        raise TypeError("migrate is not asynchronous; call `await connection.run_sync(webhookd.migrate)`")
+    if type(database).__name__ == "MockConnection":
+        raise UsageError("migrate reads the database as it goes, so it cannot run under Alembic's --sql")
+    if callers.is_connection(database):
+        callers.upgrade_on(database)
+    else:
+        callers.upgrade_at(given_database(address_of(_decoded(revealed(database)))))
 
 
 def _event(

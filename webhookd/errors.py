@@ -45,6 +45,14 @@ class OutboxError(WebhookdError):
     """The database cannot be opened, read or written."""
 
 
+class SchemaError(OutboxError):
+    """The tables are missing, or are not of a version that this process may use."""
+
+
+class NewerSchemaError(SchemaError):
+    """A later release has changed the tables in a way that this one cannot follow."""
+
+
 class OutboxUnavailableError(OutboxError):
     """The database is busy or away, and the same call may succeed later."""
 

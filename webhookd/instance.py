@@ -40,7 +40,12 @@ class Instance:
         self._looked_at = time.monotonic()
         settings = live.current.settings
         self.database = Database(
-            settings.database, settings.instance, clock, self._make_state_dir, live.current.state_dir
+            settings.database,
+            settings.instance,
+            clock,
+            self._make_state_dir,
+            live.current.state_dir,
+            migrates=settings.migrate,
         )
         self.limits = Limits(self.database, clock)
         # Checks from higher layers, such as Hermes's, whose problems count toward health.

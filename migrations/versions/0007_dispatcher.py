@@ -51,12 +51,6 @@ GUARD = "webhookd_needs_this_table_see_include_name"
 def upgrade() -> None:
     postgres = op.get_bind().dialect.name == "postgresql"
     if postgres:
-        # These statements grow with the log, and the lock keeps a running 1.1.0 from writing between them.
-        op.execute("SET LOCAL statement_timeout = 0")
-        op.execute("RESET enable_seqscan; RESET enable_hashjoin; RESET enable_mergejoin")
-        # Its transactions begin by reading the time from this table. Locking another first would deadlock.
-        op.execute("LOCK webhookd_instance")
-        op.execute("LOCK webhookd_endpoints, webhookd_deliveries, webhookd_queue, webhookd_attempts")
         op.execute(f"DROP VIEW IF EXISTS {GUARD}")
     for name in NEW_TABLES:  # Restoring an older dump over a newer outbox leaves these behind.
         op.execute(f"DROP TABLE IF EXISTS webhookd_{name}")
@@ -146,7 +140,6 @@ def _add_tables_and_columns() -> None:
         ("attempts", "delivered_at", sa.Double),
     ):
         op.add_column(f"webhookd_{table}", sa.Column(name, kind))
-    op.execute(f"UPDATE webhookd_instance SET oldest_schema = '{revision}'")
 
 
 def _move_results() -> None:

@@ -267,7 +267,7 @@ def test_a_programs_entry_keeps_the_name_and_fingerprint_that_version_1_1_0_gave
         "when": {"extra.total": [1, None, "y"]},
         "rate_limit": None,
     }
-    (endpoint,) = GivenConfig("a.db", [entry], None, lambda each: each).current.endpoints.values()
+    (endpoint,) = GivenConfig("a.db", [entry], lambda each: each).current.endpoints.values()
     assert (endpoint.name, endpoint.fingerprint) == ("example.com-ff6fb2", "8657740cdcce9e9")
 
 

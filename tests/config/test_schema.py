@@ -34,7 +34,7 @@ def test_a_program_and_the_file_give_the_same_fields(load):
         "batch": {"at": "09:00", "tz": "UTC"},
     }
     (endpoint,) = load(json.dumps({"hooks": {"outbound": [entry]}})).endpoints.values()
-    (programs,) = GivenConfig("a.db", [entry], None, lambda each: each).current.endpoints.values()
+    (programs,) = GivenConfig("a.db", [entry], lambda each: each).current.endpoints.values()
     for key in (*entry, "name", "fingerprint"):
         assert getattr(programs, key) == getattr(endpoint, key)
 

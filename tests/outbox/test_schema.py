@@ -70,9 +70,10 @@ def test_processes_that_start_together_all_succeed(database, database_url):
 
 
 def test_an_outbox_from_a_newer_version_is_refused(database, database_url):
+    database.write(lambda c: c.exec_driver_sql("UPDATE webhookd_instance SET oldest_schema = '9999'"))
     database.write(lambda c: c.exec_driver_sql("UPDATE webhookd_version SET version_num = '9999'"))
     again = Database(database_url, "mine", Clock())
-    with pytest.raises(OutboxError, match=r"written by a newer webhookd .*upgrade webhookd"):
+    with pytest.raises(OutboxError, match=r"by a newer webhookd.*upgrade webhookd"):
         again.prepare()
     again.close()
 

@@ -9,11 +9,12 @@ from sqlalchemy import event, inspect
 
 _real_upgrade = alembic.command.upgrade
 _sent = {}
+_ABOUT_MIGRATING = ("test_schema.py", "test_migrate.py", "test_side_by_side.py")
 
 
 @pytest.fixture(autouse=True)
 def _replayed_migrations(request, monkeypatch):
-    if request.path.name != "test_schema.py":  # those tests are about migrating
+    if request.path.name not in _ABOUT_MIGRATING:
         monkeypatch.setattr(alembic.command, "upgrade", _upgrade)
 
 

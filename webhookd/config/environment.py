@@ -44,8 +44,10 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 class Environment:
     """Resolves one config's variables, and remembers the names and secrets that it has handed out."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, in_code: bool = False) -> None:
         self.path = path
+        # A program may have no `.env`, and no folder in which to make one.
+        self._advice = "set it in the environment" if in_code else f"add it to {path.name}"
         self.names: set[str] = set()
         self.secrets: set[str] = set()
         self.ids: set[str] = set()  # values that are not masked, even where they look like a token
@@ -74,7 +76,13 @@ class Environment:
             return value
         if looks_like_token(name) and not (name.isupper() or names_a_secret(name)):
             raise ValueError("names no variable that is set; it takes a name, and the value goes in .env")
-        raise EntryError(name, f"{name} is not set; add it to {self.path.name}")
+        raise EntryError(name, f"{name} is not set; {self._advice}")
+
+    def hold(self, place: str, key: str, secret: str) -> str:
+        """The name of a variable that exists only here, for a secret that a program gave as a value."""
+        name = re.sub(r"\W+", "_", f"{place}.{key}")
+        self._values[name] = secret
+        return name
 
     def hide(self, *values: str) -> None:
         self.secrets.update(value for value in map(str.strip, values) if not is_ordinary(value))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import Any, Self
 
 from webhookd import jsontext
 from webhookd.config.database import database_url
-from webhookd.config.entry import Refine
+from webhookd.config.entry import KEYS, Refine
 from webhookd.config.environment import Environment
 from webhookd.config.load import SETTINGS, read_config, shared_outbox
 from webhookd.config.locate import absolute
-from webhookd.config.model import Config
-from webhookd.config.schema import Typed, data_of, quoted
+from webhookd.config.model import Config, OAuth2
+from webhookd.config.schema import Typed, data_of, keys_of, quoted, unknown_key
 from webhookd.encoding import revealed
 from webhookd.errors import ConfigError, EntryError, EventError
 
@@ -31,39 +31,26 @@ class GivenConfig:
         self,
         database: str,
         endpoints: Sequence[Mapping[str, Any]],
-        encryption_key: object,
         refine: Refine,
-        **settings: Any,
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
-        """`settings` are further keys of the `webhookd` block."""
+        """`settings` are further keys of the `webhookd` block, in which None is the default."""
+        path = absolute(Path("application"))  # No file is read there. It only places the state folder.
+        env = Environment(path.with_name(".env"), in_code=True)
+        fields = _settings(settings or {}, env)
+        fields["database"] = url = given_database(database, env)
         endpoints = as_written(endpoints, "endpoints")
-        encryption_key = as_written(encryption_key, "encryption_key")
         if not isinstance(endpoints, list):
             raise ConfigError("endpoints must be a list, with a dict for each endpoint")
-        if not isinstance(encryption_key, str | None):
-            raise ConfigError("encryption_key must be text, with commas between several keys")
-        for place, entry in enumerate(endpoints):
-            _check_secret(place, entry)
-        root = _Argument({"webhookd": {"instance": "webhookd", "outbound": endpoints}})
-        path = absolute(Path("application"))  # No file is read there. It only places the state folder.
-        env = Environment(path.with_name(".env"))
-        try:
-            url = database_url(database, env)
-        except ValueError as error:
-            raise ConfigError(f"database {error}") from None
-        keys = tuple((encryption_key or "").replace(",", " ").split())
-        env.hide(*keys)
-
+        entries = [_entry(entry, f"endpoints[{place}]", env) for place, entry in enumerate(endpoints)]
+        root = _Argument({"webhookd": {"instance": "webhookd", "outbound": entries}})
         config = read_config(root, path, env, refine)
         if errors := [problem.message for problem in config.problems if problem.level == "error"]:
             raise ConfigError(errors[0])
-        named = None if encryption_key is None else "`encryption_key`"
-        fields: dict[str, Any] = {"database": url, "encryption_key_env": named, "encryption_keys": keys}
-        for key, value in settings.items():
-            if value is not None:
-                fields |= _setting(key, value, env)
         served = {name: replace(e, shared_outbox=shared_outbox(url)) for name, e in config.endpoints.items()}
-        self.current = replace(config, endpoints=served, settings=replace(config.settings, **fields))
+        self.current = replace(
+            config, endpoints=served, settings=replace(config.settings, **fields), in_code=True
+        )
 
     @classmethod
     def of(cls, config: Config) -> Self:
@@ -141,17 +128,71 @@ def _shown(key: object) -> str:
     return quoted(str(key)).strip('"')
 
 
-def _check_secret(place: int, entry: object) -> None:
-    """Either slip would leave every request with no signature, or with one that anyone can make."""
-    secret = entry.get("secret") if isinstance(entry, dict) else None
-    if secret == "":
-        raise ConfigError(f"endpoints[{place}].secret is empty; leave it out to send unsigned")
-    if isinstance(secret, str) and not secret.strip("*"):
-        raise ConfigError(f"endpoints[{place}].secret is only a mask; pass the secret itself, not its str()")
-
-
-def _setting(key: str, value: Any, env: Environment) -> dict[str, Any]:
+def given_database(address: str, env: Environment | None = None) -> str:
     try:
-        return SETTINGS[key].read(data_of(_Argument(as_written(value, key))), env)
-    except EntryError as error:
-        raise ConfigError(str(error)) from None
+        return database_url(address, env or Environment(absolute(Path(".env"))))
+    except ValueError as error:
+        raise ConfigError(f"database {error}") from None
+
+
+def _by_value(keys: Collection[str]) -> list[str]:
+    """A file names the variable that holds a secret, as in `token_env`. A program may also give `token`."""
+    return [name for key in keys if (name := key.removesuffix("_env")) not in keys]
+
+
+def _settings(given: Mapping[str, Any], env: Environment) -> dict[str, Any]:
+    secrets = _by_value(SETTINGS)
+    fields: dict[str, Any] = {}
+    for key, value in given.items():
+        if key not in SETTINGS and key not in secrets:
+            known = [*SETTINGS, *secrets, "endpoints", "transport"]
+            raise ConfigError(unknown_key(key, known).replace("key", "setting", 1))
+        if (value := as_written(value, key)) is None:
+            continue
+        if key in secrets and given.get(f"{key}_env") is not None:
+            raise ConfigError(f"give {key} or {key}_env, not both")
+        if key == "encryption_key":
+            if not isinstance(value, str):
+                raise ConfigError("encryption_key must be text, with commas between several keys")
+            keys = tuple(value.replace(",", " ").split())
+            env.hide(*keys)
+            fields |= {"encryption_key_env": f"`{key}`", "encryption_keys": keys}
+        elif key in secrets:
+            env.hide(_secret(value, key))
+            fields |= {f"{key}_env": f"`{key}`", key: value}
+        else:
+            try:
+                fields |= SETTINGS[key].read(data_of(_Argument(value)), env)
+            except EntryError as error:
+                raise ConfigError(str(error)) from None
+    return fields
+
+
+def _entry(entry: Any, path: str, env: Environment, keys: Collection[str] = KEYS) -> Any:
+    """As a file would have it, with a variable for each secret that only a variable can hold there."""
+    if not isinstance(entry, dict):
+        return entry
+    secrets, written = _by_value(keys), {}
+    for key, value in entry.items():
+        if key not in keys and key not in secrets:  # In a file it might be Hermes's, and so only a warning.
+            raise ConfigError(f"{path} has the {unknown_key(key, [*keys, *secrets])}")
+        if key == "secret" and isinstance(value, str):
+            _secret(value, f"{path}.secret", "leave it out to send unsigned")
+        if key not in secrets:
+            written[key] = _entry(value, f"{path}.{key}", env, keys_of(OAuth2)) if key == "oauth2" else value
+        elif f"{key}_env" in entry:
+            raise ConfigError(f"{path} has both {key} and {key}_env; keep one")
+        elif value is not None:
+            written[f"{key}_env"] = env.hold(path, key, _secret(value, f"{path}.{key}"))
+    return written
+
+
+def _secret(value: object, path: str, advice: str = "leave it out if there is none") -> str:
+    """Either slip would leave a door with no lock, or with a key that anyone can make."""
+    if not isinstance(value, str):
+        raise ConfigError(f"{path} must be text")
+    if not value.strip():
+        raise ConfigError(f"{path} is empty; {advice}")
+    if not value.strip("*"):
+        raise ConfigError(f"{path} is only a mask; pass the secret itself, not its str()")
+    return value

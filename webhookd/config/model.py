@@ -349,6 +349,7 @@ class Settings:
     database: str = key(kinds.DATABASE, "Where the outbox is", secret=True, guarded=True)
     instance: str = key(LABEL, "The name that the outbox records")
     source: str = key(LABEL, "The `source` of events that bring none")
+    migrate: bool = key(FLAG, "Whether a process creates and upgrades the tables", True, guarded=True)
     concurrency: int = key(COUNT, "Attempts in flight in one worker", 256)
     retention: Retention = key(Retention, "How long the log is kept", Retention())
     max_size: int = key(SIZE, "The outbox's size", 2 * 1024**3)
@@ -422,6 +423,7 @@ class Config:
     variables: frozenset[str] = field(default=frozenset(), repr=False)
     files: frozenset[Path] = frozenset()  # itself, its .env and its TLS files, whether or not they exist
     network: Mapping[str, str] = field(default_factory=dict, repr=False)  # as `Endpoint.network`
+    in_code: bool = False  # A program gave it as arguments, so there is no file at `path`.
 
     @property
     def spool_dir(self) -> Path:

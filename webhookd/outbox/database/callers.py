@@ -7,7 +7,7 @@ keeping half an event.
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, Engine, NullPool, create_engine, event, exc, text
 
+from webhookd.clock import Clock
 from webhookd.errors import OutboxError, UsageError, WebhookdError
-from webhookd.outbox.database import identity
+from webhookd.outbox.database import identity, migrate
 from webhookd.outbox.database.engine import Database
 
 # These of the application's execution options would send our statements to another schema, or into a cursor.
@@ -26,6 +27,8 @@ _SWAP_PATH = text("SELECT current_setting('search_path'), set_config('search_pat
 
 def prepare(database: Database, given: Any = None) -> None:
     """Create or upgrade the tables. `given` is what the application gave as its `database`."""
+    if not database.migrates:  # The migration that makes the tables may be what imports the application.
+        return
     for each in (given, _of_running_migration()) if database.is_sqlite else ():
         caller = _if_connected(each)
         # Our own connection could wait in vain for the lock of a transaction that this thread has open.
@@ -35,6 +38,43 @@ def prepare(database: Database, given: Any = None) -> None:
             return
     database.prepare()
     database.let_go()  # The application may never need a connection of ours, or be about to fork.
+
+
+def is_connection(given: Any) -> bool:
+    """As opposed to an engine or an address."""
+    return isinstance(given, Connection) or hasattr(given, "in_atomic_block") or hasattr(given, "get_bind")
+
+
+def upgrade_at(url: str) -> None:
+    with closing(Database(url, "", Clock())) as database:
+        database.upgrade()
+
+
+def upgrade_on(given: Any) -> None:
+    """Create or upgrade the tables in the transaction of a connection or session, or else in a new one."""
+    if hasattr(given, "in_atomic_block"):
+        caller = _Django(given)
+        with caller.guarded():
+            _upgrade(caller.for_alembic(), given.settings_dict["NAME"])
+        return
+    holder = given() if callable(given) else given  # A scoped session is a registry of real ones.
+    with nullcontext() if holder.in_transaction() else holder.begin():
+        connection = holder if isinstance(holder, Connection) else holder.connection()
+        with _Caller(connection).guarded():
+            _upgrade(connection, connection.engine.url.database)
+
+
+def _upgrade(connection: Connection, name: object) -> None:
+    kind = connection.dialect.name
+    if kind not in ("sqlite", "postgresql"):
+        raise UsageError(f"{kind} is not supported; use SQLite or PostgreSQL")
+    # Python's driver for SQLite begins a transaction only before a write of rows, and not for a new table.
+    begin = "BEGIN IMMEDIATE" if kind == "sqlite" else "BEGIN"
+    alone = _autocommits(connection)
+    if kind == "sqlite" and not alone and not _in_transaction(connection):
+        connection.exec_driver_sql(begin)
+    with _transaction(connection, lambda: None, begin) if alone else nullcontext():
+        migrate.upgrade(connection, f"the database {name}" if name else "the database")
 
 
 @contextmanager
@@ -195,6 +235,15 @@ class _Django(_Caller):
             django._webhookd_lent = django.connection, connection
         super().__init__(connection)
 
+    def for_alembic(self) -> Connection:
+        """Reading a table's definition takes a dialect that has asked the server for its version."""
+        url = self.connection.engine.url
+        options = {} if self._django.vendor == "sqlite" else {"use_native_hstore": False}
+        engine, lent = create_engine(url, poolclass=NullPool, **options), self.connection.connection
+        connection = Connection(engine, NullPool(lambda: lent.dbapi_connection).connect())  # type: ignore[arg-type,return-value]
+        engine.dialect.initialize(connection)
+        return connection
+
     @contextmanager
     def guarded(self) -> Iterator[None]:
         with self._django.wrap_database_errors:
@@ -298,9 +347,11 @@ def _autocommits(connection: Connection) -> bool:
 
 
 @contextmanager
-def _transaction(connection: Connection, on_commit: Callable[[], None]) -> Iterator[None]:
+def _transaction(
+    connection: Connection, on_commit: Callable[[], None], begin: str = "BEGIN"
+) -> Iterator[None]:
     try:
-        connection.exec_driver_sql("BEGIN")
+        connection.exec_driver_sql(begin)
         yield
         connection.exec_driver_sql("COMMIT")
     except BaseException:

@@ -38,7 +38,7 @@ _FAILED_OVER = "has failed over to a standby that may have lagged, or was recove
 
 
 class Database:
-    """It is created or migrated on first use. With a `state_dir`, it also notes there that it was used."""
+    """If it `migrates`, it is created or upgraded on first use. A `state_dir` notes that it was used."""
 
     def __init__(
         self,
@@ -47,7 +47,10 @@ class Database:
         clock: Clock,
         before_open: Callable[[], None] = lambda: None,
         state_dir: Path | None = None,
+        *,
+        migrates: bool = True,
     ) -> None:
+        self.migrates = migrates
         self.url = _parse(url)
         self.address = failures.describe(self.url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
@@ -87,6 +90,22 @@ class Database:
         except failures.OutboxStartingError:
             log.warning("%s is starting; waiting for it", self.address)
             self._retrying(_RECOVERY)(self._patiently, lambda deadline: None)
+
+    def upgrade(self) -> None:
+        """Create or upgrade the tables because someone asked for that, and leave their owner as it is."""
+
+        def attempt() -> None:
+            deadline = time.monotonic() + sqlite.BUSY_SECONDS
+            with forks.held_off() if self.is_sqlite else nullcontext(), self.explained():
+                self._backend.write(
+                    lambda connection: migrate.upgrade(connection, self.address),
+                    deadline,
+                    brief=False,
+                    endless=True,
+                )
+
+        # On SQLite it waits here for the one lock, which holds up nobody.
+        self._retrying(migrate.PATIENCE if self.is_sqlite else PATIENCE)(attempt)
 
     def prepare_within(self, connection: Connection) -> None:
         """As `prepare`, in a transaction of the application's on the same SQLite file."""
@@ -267,8 +286,9 @@ class Database:
         return owner if owner == self._instance or self.was_called(owner, self.address) else self._instance
 
     def _upgrade(self, connection: Connection) -> None:
+        (migrate.upgrade if self.migrates else migrate.require_current)(connection, self.address)
         try:
-            created = migrate.upgrade(connection, self._name(connection), self.address)
+            created = migrate.claim(connection, self._name(connection), self.address)
         except ConfigError as error:
             if not self._gone:
                 raise
