@@ -162,12 +162,19 @@ class Request(msgspec.Struct):
     method: str = "POST"
 
 
-def build_request(endpoint: Endpoint, message: Message, now: float) -> Request:
-    """The request for one delivery. Raises RenderError."""
+def build_request(
+    endpoint: Endpoint, message: Message, now: float, amend: Callable[[bytes], bytes] | None = None
+) -> Request:
+    """The request for one delivery. Raises RenderError.
+
+    `amend` adds to the body what may be neither stored nor shown.
+    """
     if endpoint.batch:
         return build_batch_request(endpoint, [message], message.delivery_id, now)
     plan = _plan_or_fail(endpoint)
     request = Request(plan.url, plan.headers, _body(endpoint, plan, message, now), endpoint.method)
+    if amend:
+        request.body = amend(request.body)
     if plan.address:
         request.url, request.headers = plan.address(compose(endpoint, message, now, annotated=True))
     if endpoint.clear_when_answered and message.name == PROMPT_RESOLVED and plan.format.clear_url:

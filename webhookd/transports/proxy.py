@@ -32,9 +32,9 @@ _NOT_UNDERSTOOD = (httpx.ProxyError, httpx.RemoteProtocolError, socksio.Protocol
 _CHECK_LOGIN = "check the proxy's user and password"
 
 # httpcore's debug lines hold a SOCKS password and the answer's headers, and nothing would redact them.
-_in_our_request = ContextVar("in_our_request", default=False)
+in_our_request = ContextVar("in_our_request", default=False)
 for _name in ("httpcore.socks", "httpcore.http11"):
-    logging.getLogger(_name).addFilter(lambda record: not _in_our_request.get())
+    logging.getLogger(_name).addFilter(lambda record: not in_our_request.get())
 
 
 class _Checked(Exception):
@@ -102,7 +102,7 @@ class ProxyConnection(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         self._socket.begin_request()
         reader = ResponseReader()
-        mark = _in_our_request.set(True)
+        mark = in_our_request.set(True)
         try:
             async with asyncio.timeout(request.extensions["deadline"] - monotonic()):
                 return await self._send(request) or await self._socket.read_with(reader)
@@ -115,7 +115,7 @@ class ProxyConnection(httpx.AsyncBaseTransport):
                     reader.feed(self._socket.received)
             return reader.result(error)
         finally:
-            _in_our_request.reset(mark)
+            in_our_request.reset(mark)
             self._socket.idle = True
 
     async def _send(self, request: httpx.Request) -> httpx.Response | None:

@@ -12,7 +12,7 @@ from webhookd.formats.base import Format, RenderAny, json_of, text_option
 from webhookd.formats.body import Body, Subject
 from webhookd.outcome import Answer, Outcome, Result
 
-_LARGEST_BODY = 8191
+LARGEST_BODY = 8191
 _LONGEST_MESSAGE = 4000  # bytes; at 4,096 ntfy makes an attachment of it
 _LONGEST_TITLE = 250
 _REFILL = 5.0  # seconds for each request once the first burst is spent; a 429 does not say so
@@ -39,7 +39,7 @@ def _renderer(endpoint: Endpoint) -> RenderAny:
         if clears and isinstance(subject, dict) and "alert_id" in subject:
             heading["sequence_id"] = subject["alert_id"]
         # A quote or a line break takes two bytes in JSON, so a message made of them has to be shorter.
-        room = _LARGEST_BODY - len(jsontext.dumps({**fixed, **heading, "message": ""}))
+        room = LARGEST_BODY - len(jsontext.dumps({**fixed, **heading, "message": ""}))
         text = chat.cut(text, _LONGEST_MESSAGE, "utf-8")
         if len(jsontext.dumps(text)) > room:
             text = chat.cut(text, room // 2, "utf-8")
@@ -59,10 +59,22 @@ def _split(url: str) -> tuple[str, str]:
 
 
 def _clear_url(endpoint: Endpoint, body: Body) -> str:
-    root, topic = _split(endpoint.url)
-    parts = urlsplit(root)
+    return _url(endpoint, f"{_split(endpoint.url)[1]}/{body['alert_id']}/clear")
+
+
+def answers_topic(endpoint: Endpoint) -> str:
+    """The topic to which an alert's buttons post. A topic's name has 64 characters at most."""
+    return _split(endpoint.url)[1][:56] + "-answers"
+
+
+def answers_url(endpoint: Endpoint) -> str:
+    return _url(endpoint, answers_topic(endpoint))
+
+
+def _url(endpoint: Endpoint, path: str) -> str:
+    parts = urlsplit(_split(endpoint.url)[0])
     host = parts.netloc.rpartition("@")[2]  # a user and password go in a header
-    return parts._replace(netloc=host, path=f"{parts.path}{topic}/{body['alert_id']}/clear").geturl()
+    return parts._replace(netloc=host, path=parts.path + path).geturl()
 
 
 def _read(answer: Answer, now: float) -> Outcome | None:
