@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -23,6 +24,8 @@ from webhookd.outbox.database.origin import Origin
 
 if TYPE_CHECKING:
     from httpx import AsyncBaseTransport
+
+    from webhookd.agents.answering.phone import Phones
 
 log = logging.getLogger("webhookd")
 
@@ -79,6 +82,13 @@ class Instance:
     @property
     def config(self) -> Config:
         return self.intake.config
+
+    @cached_property
+    def phones(self) -> "Phones":
+        """What a worker needs for the endpoints that have `answer`."""
+        from webhookd.agents.answering.phone import Phones
+
+        return Phones(lambda: self.config, self.transport)
 
     @property
     def config_error(self) -> str | None:

@@ -148,6 +148,7 @@ class Endpoint:
     clear_when_answered: bool = key(
         FLAG, "`true`: an endpoint that was alerted is also told when the prompt ends", False
     )
+    answer: bool = key(FLAG, "`true`: an ntfy alert has buttons that answer the prompt", False)
     quiet_hours: QuietHours | None = key(QuietHours, "The hours in which deliveries wait", None)
     chain: bool = key(FLAG, "`true`: also send a Hermes the events of sessions that a webhook started", False)
 
@@ -384,6 +385,7 @@ class Settings:
     )
     ingest_secret: str | None = field(default=None, repr=False)
     autostart: bool = key(FLAG, "Whether Hermes and `webhookd hook` start a worker when none is alive", True)
+    answer: bool = key(FLAG, "`true`: an admin can answer this machine's prompts on the Agents page", False)
     prices: Mapping[str, Price] = key(
         Kind(Any, spell=mapping, resolve=_prices), "Dollars for a million tokens, by model", {}
     )
@@ -428,6 +430,11 @@ class Config:
     @property
     def spool_dir(self) -> Path:
         return self.state_dir / "spool"
+
+    @property
+    def answers(self) -> bool:
+        """Whether prompts may be answered through webhookd at all."""
+        return self.settings.answer or any(each.answer and each.enabled for each in self.endpoints.values())
 
 
 _ENDPOINT_ID = regex.compile(r"ep_0000[0-9a-f]{28}")
