@@ -4,7 +4,7 @@
 def click(locator):
     """Then wait for the next page's styles and scripts, and take the pointer off it.
 
-    A live page holds back any change that would move what the pointer rests on.
+    A live page is held rather than move the button or the delivery that the pointer rests on.
     """
     locator.click()
     locator.page.wait_for_load_state()

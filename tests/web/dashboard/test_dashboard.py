@@ -102,7 +102,7 @@ def test_the_list_is_live_filters_and_pages(page, serve, receiver):
     page.get_by_label("Event").fill("rare")
     id = client.emit("rare")["ci"]
     client.post("/v1/events", json=[{"hook_event_name": "common"}] * 51)
-    expect(page.locator("tbody tr")).to_have_count(50)
+    press(page, "Show changes")  # The focus is in a field, which holds even an empty list.
     expect(page.get_by_label("Event")).to_have_value("rare")
     press(page, "Filter")
     expect(page.locator("tbody .whole")).to_have_text(["rare"])
@@ -134,7 +134,8 @@ def test_a_backlog_is_paused_cancelled_moved_and_resumed_with_buttons(page, serv
     follow(page, "Retry or move all")
     page.get_by_label("Send to").select_option("spare")
     press(page, "Send it")
-    expect(page.locator("tbody .badge")).to_have_text("Delivered")
+    expect(page.get_by_role("status")).to_contain_text("1 delivery queued")
+    spare.wait_for(1)
     page.goto(f"{client.url}/endpoint?name=ci")
     press(page, "Resume")
     client.wait_for(2, state="delivered")

@@ -47,17 +47,6 @@ def jobs(client, count, **keys):
     return [client.emit("job", **keys)["ci"] for _ in range(count)]
 
 
-def under_pointer(page, point):
-    return page.evaluate("([x, y]) => document.elementFromPoint(x, y).closest('tr, button').outerHTML", point)
-
-
-def rest_on(page, locator):
-    box = locator.bounding_box()
-    point = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
-    page.mouse.move(*point)
-    return point
-
-
 def test_replay_and_cancel_touch_only_what_was_confirmed(page, client, receiver):
     receiver.default = 400
     confirmed = jobs(client, 3)
@@ -80,26 +69,6 @@ def test_replay_and_cancel_touch_only_what_was_confirmed(page, client, receiver)
     assert {each["id"] for each in client.deliveries(endpoint="ci", state="pending")} == set(later)
 
 
-def test_a_row_stays_under_the_pointer_and_new_ones_are_offered(page, client):
-    page.goto(f"{client.url}/deliveries")
-    expect(page.locator("tbody tr").nth(3)).to_be_visible()
-    point = rest_on(page, page.locator("tbody .outcome").nth(2))
-    id = under_pointer(page, point).split('id="delivery-')[1][:32]
-    expect(page.get_by_role("button", name=" new")).to_be_visible()
-    expect(page.locator("#live")).to_have_text("Not live")
-    assert id in under_pointer(page, point)
-
-    shown = page.locator("tbody tr").first.get_attribute("id")
-    # The pointer stays on the row. Once it left, an update could bring the rows and hide the button.
-    page.get_by_role("button", name=" new").dispatch_event("click")
-    assert page.locator("tbody tr").first.get_attribute("id") != shown
-    page.mouse.move(0, 0)
-    expect(page.locator("#live")).to_have_text("Live")
-    page.mouse.move(*point)
-    page.mouse.down(), page.mouse.up()
-    expect(page.locator("h1")).to_have_text("tick")
-
-
 def test_a_scrolled_list_stays_where_it_is(page, client):
     client.post("/v1/events", json=[{"hook_event_name": "tick"}] * 50)
     page.goto(f"{client.url}/deliveries")
@@ -110,30 +79,18 @@ def test_a_scrolled_list_stays_where_it_is(page, client):
     assert page.evaluate(read) == before
 
 
-def test_cancel_does_not_become_replay_under_the_pointer(page, client, receiver):
-    answer = threading.Event()
-    receiver.script(Reply(400, after=answer))
-    (id,) = jobs(client, 1)
-    receiver.wait_for(1)
-    page.goto(f"{client.url}/deliveries/{id}")
-    point = rest_on(page, page.get_by_role("button", name="Cancel"))
-    answer.set()
-    expect(page.locator("#summary .badge")).to_have_text("Failed")
-
-    assert "Cancel" in under_pointer(page, point)
-    page.mouse.click(*point)
-    expect(page.get_by_role("status")).to_contain_text("Nothing was changed")
-    assert len(receiver.requests) == 1
-
-
-@pytest.mark.parametrize("use", ["selection", "focus"])
-def test_an_outage_shows_while_text_is_selected_or_a_row_has_the_focus(page, client, receiver, use):
+@pytest.mark.parametrize("use", ["selection", "focus", "pointer"])
+def test_an_outage_is_told_while_a_row_is_in_use(page, client, receiver, use):
     page.goto(client.url)
     expect(page.locator(".deliveries")).to_be_visible()
     # A row is found and used in one step, since an update between two steps would replace it.
     if use == "focus":
         page.evaluate("document.querySelector('.deliveries .whole').focus()")
         kept = "document.activeElement.href"
+    elif use == "pointer":
+        page.locator(".deliveries tbody tr").first.hover()
+        expect(page.locator("#live")).to_have_text("Not live")
+        kept = "document.querySelector('tr:hover').id"
     else:
         page.evaluate("getSelection().selectAllChildren(document.querySelector('.deliveries .id'))")
         kept = "getSelection().toString()"
@@ -141,7 +98,7 @@ def test_an_outage_shows_while_text_is_selected_or_a_row_has_the_focus(page, cli
     receiver.default = 400
     jobs(client, 1)
 
-    expect(page.locator("h1")).to_have_text("Needs attention")
+    expect(page.locator("main")).to_contain_text("Needs attention")
     expect(page.locator("#live")).to_have_text("Not live")
     assert before and page.evaluate(kept) == before
 

@@ -22,10 +22,11 @@ addEventListener("pageshow", (event) => {
 });
 
 addEventListener("keydown", (event) => {
-  const search = document.getElementById("search");
-  if (event.key !== "/" || !search || event.target.matches("input, select, textarea")) return;
+  const control = document.getElementById({ "/": "search", n: "catch-up" }[event.key]);
+  if (!control?.offsetWidth || event.ctrlKey || event.metaKey || event.target.matches("input, select, textarea")) return;
   event.preventDefault();
-  search.focus();
+  control.focus();
+  control.select ? control.select() : control.click();
 });
 
 // A click anywhere in a row opens it, unless the click ended a selection, or may be selecting its id.
