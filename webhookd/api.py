@@ -4,7 +4,7 @@ import asyncio
 import builtins
 import copy
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from datetime import datetime, timedelta
 from enum import Enum
@@ -34,11 +34,13 @@ from webhookd.outbox.queue.enqueue import as_column
 from webhookd.tenants import endpoints as tenants
 from webhookd.tenants.endpoints import TenantEndpoint
 from webhookd.tenants.fields import read_duration
-from webhookd.tenants.links import portal_link
+from webhookd.tenants.links import portal_link, revoke_portal_links
 
 if TYPE_CHECKING:
     from httpx import AsyncBaseTransport
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
+
+    from webhookd.tenants.portal.mounted import MountedPortal
 
 Duration = str | float | timedelta  # such as "24h", or a number of seconds
 Id = str | int | UUID
@@ -251,9 +253,22 @@ class Outbox:
         to = _label("to", to)
         return repairs.replay(instance, repairs.to_replay(instance, wanted, to=to), to=to, new_id=new_id)
 
+    def portal(self, *, tenant: Callable[[Any], object]) -> "MountedPortal":
+        """The portal, to mount behind the application's own login.
+
+        `tenant` takes the request, and returns the id of the tenant that is signed in, or None for a 403.
+        """
+        from webhookd.tenants.portal.mounted import MountedPortal
+
+        return MountedPortal(lambda: self._instance, tenant)
+
     def portal_link(self, tenant: TenantId, *, expires_in: Duration = "1h") -> str:
         """A URL at which whoever has it manages this tenant's endpoints and reads its deliveries."""
         return portal_link(self._instance, tenant, expires_in)
+
+    def revoke_portal_links(self, tenant: TenantId) -> None:
+        """End every link that has been made for this tenant. Later ones work."""
+        revoke_portal_links(self._instance, tenant)
 
     def erase_tenant(self, tenant: TenantId) -> None:
         """Delete a tenant's endpoints, events, log and portal links, including what is still pending."""
