@@ -75,6 +75,7 @@ STATUSES = list_of(replace(whole_number(300, 599), must_be="HTTP statuses from 3
 DOLLARS = Kind(
     Annotated[float, Meta(ge=0, le=1e9)], "a number of dollars for a million tokens, such as 2.5", _amount
 )
+BUDGET = replace(DOLLARS, must_be="a number of US dollars, such as 2.5")
 
 
 # Variables, files and credentials

@@ -315,6 +315,17 @@ class Price(Record):
     cache_write: float | None = key(DOLLARS, "Tokens written to the cache", None)
 
 
+@dataclass(frozen=True)
+class Budget(Record):
+    turn: float | None = key(kinds.BUDGET, "US dollars for one turn, with its subagents", None)
+    day: float | None = key(kinds.BUDGET, "The same for all agents in a day, by UTC", None)
+    week: float | None = key(kinds.BUDGET, "The same for a week, from Monday", None)
+
+    @property
+    def is_set(self) -> bool:
+        return self != Budget()
+
+
 def _prices(by_model: dict[str, Any], env: Environment) -> dict[str, Price]:
     one = Key(Price, "One model's prices", name="prices[...]", field="price")
     return {model: one.read(price, env)["price"] for model, price in by_model.items()}
@@ -389,6 +400,7 @@ class Settings:
     prices: Mapping[str, Price] = key(
         Kind(Any, spell=mapping, resolve=_prices), "Dollars for a million tokens, by model", {}
     )
+    budget: Budget = key(Budget, "What may be spent before `alert:budget`", Budget())
     session_idle_after: float = key(
         DELAY, "How long a session goes without a turn before its `summary:session`", 30 * 60.0
     )
