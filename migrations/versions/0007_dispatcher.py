@@ -94,6 +94,7 @@ def _add_tables_and_columns() -> None:
         _required("finished_at", sa.Double),
         sa.Column("counts", sa.Boolean),
         sa.Column("overflow", sa.Boolean),
+        sa.Column("copied", sa.Boolean),
     )
     op.create_table(
         "webhookd_arrivals",
@@ -135,6 +136,9 @@ def _add_tables_and_columns() -> None:
         ("instance", "skips_trimmed", sa.BigInteger),
         ("instance", "oldest_schema", sa.Text),
         ("workers", "key_ids", sa.Text),
+        ("deliveries", "replay_of", sa.Text),
+        ("skips", "event_id", sa.Text),
+        ("skips", "sealed_id", sa.LargeBinary),
         ("attempts", "batch", sa.Text),
         ("attempts", "url", sa.LargeBinary),
         ("attempts", "delivered_at", sa.Double),
@@ -299,6 +303,7 @@ def _narrow_deliveries(postgres: bool) -> None:
         _required("session_id", sa.Text),
         _required("created_at", sa.Double),
         sa.Column("tenant", sa.Text),
+        sa.Column("replay_of", sa.Text),
         sqlite_autoincrement=True,
     )
     op.execute(  # The newest rows may have been pruned, and their numbers must not be given out again.
@@ -307,7 +312,8 @@ def _narrow_deliveries(postgres: bool) -> None:
     )
     op.execute(
         """INSERT INTO webhookd_deliveries_new
-        SELECT seq, id, event_seq, endpoint, event, session_id, created_at, tenant FROM webhookd_deliveries"""
+        SELECT seq, id, event_seq, endpoint, event, session_id, created_at, tenant, NULL
+        FROM webhookd_deliveries"""
     )
     op.drop_table("webhookd_deliveries")
     op.rename_table("webhookd_deliveries_new", "webhookd_deliveries")

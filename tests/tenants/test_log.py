@@ -164,8 +164,9 @@ def test_a_replay_keeps_the_tenant_and_is_counted_for_its_endpoint(each_rig, rec
     name = populate(each_rig, receiver.url)["acme"]
     second = tenants.create(each_rig.instance, "acme", {"url": receiver.url + "/second"}).id
     repairs.cancel(each_rig.instance, repairs.to_cancel(each_rig.instance, Filter()))
+    ids = tuple(each.id for each in each_rig.deliveries(tenant="acme"))
     for how in ({"new_id": True}, {"to": second}, {}):
-        assert len(replay(each_rig, tenant="acme", state="cancelled", **how)) == 2
+        assert len(replay(each_rig, tenant="acme", ids=ids, **how)) == 2
     each_rig.drain()
 
     assert each_rig.states(tenant="acme") == ["delivered"] * 6 and len(receiver.requests) == 6

@@ -34,7 +34,7 @@ def log_rows(rows: Iterable["Delivery | Skipped"], with_tenant: bool) -> Iterato
             yield [
                 brief_time(row.skipped_at),
                 *tenant,
-                row.event,
+                f"{row.event} {row.event_id}" if row.event_id else row.event,
                 row.session_id,
                 row.endpoint or "",
                 row.reason,
@@ -71,9 +71,8 @@ def note_on(delivery: "Delivery") -> str:
         return delivery.held
     due = relative(delivery.next_attempt_at)
     upcoming = f"next try {due}" if due.startswith("in") else None
-    return "; ".join(
-        filter(None, (delivery.detail, delivery.waiting, upcoming, "dismissed" * delivery.dismissed))
-    )
+    dealt_with = "replayed under a new id" if delivery.replayed else "dismissed" * delivery.dismissed
+    return "; ".join(dict.fromkeys(filter(None, (delivery.detail, delivery.waiting, upcoming, dealt_with))))
 
 
 def brief_time(moment: datetime) -> str:

@@ -22,6 +22,8 @@ from webhookd.outbox.history.trouble import Backlog, Unsent
 from webhookd.outbox.workers import WorkerInfo
 from webhookd.spool import Summary
 
+FOR_BATCH = "waiting for the next batch"
+
 
 class Wait(msgspec.Struct, frozen=True):
     reason: str
@@ -44,7 +46,7 @@ def planned_wait(entry: Endpoint, state: EndpointState, first_due: float | None,
     """A batch that is filling, a timed pause or quiet hours. Each ends by itself, so none is trouble."""
     wait = Wait("", now)
     if entry.batch and first_due and first_due > now and not state.health.failures:
-        wait = Wait("waiting for the next batch", first_due)
+        wait = Wait(FOR_BATCH, first_due)
     if state.paused and state.paused_until and state.paused_until > wait.until:
         wait = Wait("waiting for the end of a pause", state.paused_until)
     if quiet_ends := policy.quiet_until(entry, wait.until):

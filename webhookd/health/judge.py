@@ -53,7 +53,7 @@ def condition(endpoint: EndpointFacts) -> Condition:
         return "unknown"  # The key is missing, which is not the tenant's doing.
     if entry.hold:
         return "misconfigured" if entry.enabled else "disabled"
-    if _is_paused(endpoint):
+    if state.is_paused(endpoint.now):
         return "paused"
     if state.health.down:
         return "down"
@@ -76,14 +76,9 @@ def about(name: str) -> str:
     return f'endpoint "{name}": '
 
 
-def _is_paused(endpoint: EndpointFacts) -> bool:
-    """A timed pause is over at its time, even before a worker has lifted it."""
-    return bool(endpoint.state.paused) and (endpoint.state.paused_until or math.inf) > endpoint.now
-
-
 def _held(endpoint: EndpointFacts) -> Iterator[tuple[Level, Kind, str]]:
     state, held, now_is = endpoint.state, f"{endpoint.held:,} held", condition(endpoint)
-    by_hand = state.paused == PAUSED_BY_HAND and _is_paused(endpoint)
+    by_hand = state.paused == PAUSED_BY_HAND and state.is_paused(endpoint.now)
     if now_is == "removed" and by_hand:
         message = "it left the config while paused, and a pause does not follow a new name"
         yield "warning", "held", f"{message}; clear this with `webhookd resume {shlex.quote(state.name)}`"
@@ -107,6 +102,11 @@ def _receiver(endpoint: EndpointFacts) -> Iterator[tuple[Level, Kind, str]]:
         failing_for = endpoint.now - (state.health.failing_since or endpoint.now)
         stuck = now_is == "down" or min(age, failing_for) > STUCK
         yield "error" if stuck else "warning", "down", f"{now_is}, with {waiting}: {state.last_error}"
+    elif now_is == "paused" and state.paused == PAUSED_BY_HAND and state.health.failures:
+        # Whoever paused it knows, so this raises no alarm. But it must not look mended.
+        was = "down" if state.health.down else "failing"
+        left = f" for {span(math.ceil(state.paused_until - endpoint.now))}" if state.paused_until else ""
+        yield "warning", "down", f"{was}, and paused{left}, with {waiting}: {state.last_error}"
     elif now_is == "unknown" and not endpoint.hold:
         yield "warning", "down", f"unknown until it is tried again; its last error was: {state.last_error}"
     elif now_is == "ok" and age > STUCK and not endpoint.wait and endpoint.held < backlog.pending:

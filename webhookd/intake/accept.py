@@ -19,7 +19,7 @@ from webhookd.outbox.capacity import NOT_COLLECTING
 from webhookd.outbox.database import estimates
 from webhookd.outbox.history import skips
 from webhookd.outbox.queue import alerts as queued_alerts
-from webhookd.outbox.queue.enqueue import NewEvent, Routes, enqueue, read_routes
+from webhookd.outbox.queue.enqueue import NewEvent, Routes, as_column, enqueue, read_routes
 from webhookd.policy import Moment
 from webhookd.redaction import Redactor
 from webhookd.redaction.known import without
@@ -111,7 +111,7 @@ class Intake:
                 event.match = match_tenants(event, routes.of_tenants.get(event.tenant, ()))
         if routes.any_woken or any(each.event.woken for each in own):
             self.rules.mark_woken(connection, own, now)
-        receipts = _address(connection, events, routes, callers_transaction)
+        receipts = _address(connection, events, routes, self.cipher, callers_transaction)
         new = [event for event, receipt in zip(events, receipts, strict=True) if not receipt.duplicate]
         if callers_transaction:
             self.rules.leave_for_later(connection, new, now)
@@ -153,7 +153,7 @@ class Intake:
                 each.woken = each.event.woken
             if any(each.woken for each in derived):
                 routes.gateways |= endpoints.gateways(connection)
-            _address(connection, derived, routes)
+            _address(connection, derived, routes, self.cipher)
             # A derived event takes its place in line just after the event that brought it about.
             places = [*range(len(events)), *(after for after, _ in wanted)]
             in_line = sorted(zip(places, [*events, *derived], strict=True), key=lambda pair: pair[0])
@@ -173,7 +173,11 @@ def _for_tenants() -> Redactor:
 
 
 def _address(
-    connection: Connection, events: Sequence[Prepared], routes: Routes, callers_transaction: bool = False
+    connection: Connection,
+    events: Sequence[Prepared],
+    routes: Routes,
+    cipher: Cipher,
+    callers_transaction: bool = False,
 ) -> list[Receipt]:
     """Give each event its `deliveries`, and log what is skipped. A repeat gets none."""
     now, skipped = routes.moment.now, [_choose_endpoints(event, routes) for event in events]
@@ -189,12 +193,26 @@ def _address(
         ids = {endpoint.name: id for endpoint, id in event.deliveries.items()}
         receipts.append(Receipt(ids, skipped=own_skips, redacted=event.masked))
         skip_rows += [
-            (now, event.name, event.session_id, skip.endpoint, skip.reason, event.tenant)
+            (
+                now,
+                event.name,
+                event.session_id,
+                skip.endpoint,
+                skip.reason,
+                event.tenant,
+                *_ids(event, cipher),
+            )
             for skip in own_skips
             if event.tenant is None or skip.reason != DISABLED  # That one is in the log, as a delivery.
         ]
     skips.add(connection, skip_rows, callers_transaction=callers_transaction)
     return receipts
+
+
+def _ids(event: Prepared, cipher: Cipher) -> tuple[str | None, bytes | None]:
+    """A skipped event has no payload to be known by, so an encrypted outbox keeps its id beside the hash."""
+    id = event.event.event_id if cipher.enabled else None
+    return event.event_id, cipher.seal(as_column(id).encode(errors="replace")) if id else None
 
 
 def _choose_endpoints(event: Prepared, routes: Routes) -> tuple[Skip, ...]:

@@ -1,16 +1,18 @@
 """A delivery as the log shows it: what it waits for, when it is next tried, its request and its attempts."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from webhookd.config import Endpoint
+from webhookd.config.urls import show_url
 from webhookd.errors import DamagedError, MissingKeyError, RenderError
 from webhookd.event import Message
 from webhookd.formats.request import Request, build_batch_request, build_request, show_request
-from webhookd.health.facts import EndpointFacts
+from webhookd.health.facts import FOR_BATCH, EndpointFacts
 from webhookd.instance import Instance
 from webhookd.intake.accept import Intake
 from webhookd.outbox import Connection, endpoints
@@ -22,7 +24,9 @@ from webhookd.redaction import MASK
 
 BEHIND = "behind an earlier delivery"
 
+_FOR_A_PERSON = "waiting for a person to answer"
 _SENDING = "being sent"
+_RESTING = "waiting for as long as the receiver asked, with Retry-After"
 
 
 class Delivery(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -42,10 +46,16 @@ class Delivery(msgspec.Struct, frozen=True, omit_defaults=True):
     dismissed: bool  # it failed or expired, and a person has dealt with that
     cursor: int  # for `before` and `after`; 0 in a tenant's log, since its gaps would count others' events
     tenant: str | None = None
+    replayed: bool = False  # it ended unsent, and was then replayed under a new id
 
     @property
     def being_sent(self) -> bool:
         return (self.waiting or "").startswith(_SENDING)
+
+    @property
+    def can_be_hurried(self) -> bool:
+        """Whether a replay would have it tried sooner."""
+        return self.state == "pending" and not self.held and self.waiting in (None, FOR_BATCH, _FOR_A_PERSON)
 
 
 def utc(moment: float | None) -> datetime | None:
@@ -80,7 +90,10 @@ def _prospect(row: Any, endpoint: EndpointFacts) -> tuple[str | None, float | No
         return wait.reason, wait.until
     if row.phase == BLOCKED:
         return (BEHIND, None) if row.behind else (None, due)
-    return "waiting for a person to answer" if row.phase == TIMED else None, due
+    if row.phase == TIMED:
+        return _FOR_A_PERSON, due
+    rests = row.tenant is None and endpoint.state.rest_until > endpoint.now  # A tenant's replay ends that.
+    return _RESTING if rests else None, due
 
 
 def _delivery(row: Any, endpoint: EndpointFacts | None, leased: bool) -> Delivery:
@@ -109,6 +122,7 @@ def _delivery(row: Any, endpoint: EndpointFacts | None, leased: bool) -> Deliver
         dismissed=bool(row.dismissed),
         cursor=row.seq,
         tenant=row.tenant,
+        replayed=bool(row.copied),
     )
 
 
@@ -124,6 +138,7 @@ class Attempt(msgspec.Struct, frozen=True):
     status: int | None
     detail: str | None
     response: str | None  # its first 4 KiB
+    url: str | None = None  # where it went, if to a tenant's endpoint
 
 
 class ShownRequest(msgspec.Struct, frozen=True):
@@ -142,19 +157,26 @@ def request_for(endpoint: Endpoint, messages: Sequence[Message], batch_id: str |
     return build_request(endpoint, messages[0], now)
 
 
-def shown(intake: Intake, endpoint: Endpoint, request: Request) -> ShownRequest:
+def shown(intake: Intake, endpoint: Endpoint, request: Request, tenant: str | None) -> ShownRequest:
+    """`tenant` is who looks at it, here and below. Its own URL is no secret from it."""
     masked, redactor = show_request(endpoint, request), intake.redactor_for(endpoint.tenant)
-    return ShownRequest(masked.method, masked.url, dict(masked.headers), redactor.known(as_text(masked.body)))
+    url = masked.url if tenant is None else request.url
+    return ShownRequest(masked.method, url, dict(masked.headers), redactor.known(as_text(masked.body)))
 
 
 def request_as_logged(
-    intake: Intake, endpoint: Endpoint, messages: Sequence[Message], batch_id: str | None, now: float
+    intake: Intake,
+    endpoint: Endpoint,
+    messages: Sequence[Message],
+    batch_id: str | None,
+    now: float,
+    tenant: str | None,
 ) -> ShownRequest:
     """`messages` are as stored. Raises RenderError, or the cipher's errors."""
     if endpoint.problem:
         raise RenderError(endpoint.problem)
     opened = [msgspec.structs.replace(each, payload=intake.cipher.open(each.payload)) for each in messages]
-    request = shown(intake, endpoint, request_for(endpoint, opened, batch_id, now))
+    request = shown(intake, endpoint, request_for(endpoint, opened, batch_id, now), tenant)
     # With a valid signature, whoever can read the log could send the request themselves.
     request.headers.update({name: MASK for name in request.headers if "signature" in name.lower()})
     return request
@@ -168,7 +190,16 @@ def attempt_as_logged(intake: Intake, row: Any, tenant: str | None) -> Attempt:
     except (MissingKeyError, DamagedError) as error:
         response = f"({error if tenant is None else UNREADABLE})"
     started_at = datetime.fromtimestamp(row.started_at, UTC)
-    return Attempt(row.number, started_at, row.duration, Result(row.result), row.status, row.detail, response)
+    if (url := url_of(intake, row)) and tenant is None:
+        url = show_url(url)
+    result = Result(row.result)
+    return Attempt(row.number, started_at, row.duration, result, row.status, row.detail, response, url)
+
+
+def url_of(intake: Intake, attempt: Any) -> str | None:
+    with suppress(MissingKeyError, DamagedError):
+        return None if attempt.url is None else as_text(intake.cipher.open(attempt.url))
+    return None
 
 
 def as_text(data: bytes) -> str:

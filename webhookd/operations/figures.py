@@ -40,6 +40,10 @@ def last_day_of(instance: Instance, names: Collection[str]) -> tuple[list[Counts
     return _day(found.values(), last), {name: _day([found.get(name, {})], last) for name in names}
 
 
+def day_began(instance: Instance) -> float:
+    return tallies.day_began(instance.clock.now())
+
+
 def totals(instance: Instance) -> dict[str, Totals]:
     """For each of the operator's endpoints, over the outbox's life."""
     found = instance.database.read(lambda connection: tallies.between(connection, 0, 0))

@@ -1,6 +1,6 @@
 """The delivery log. Where a tenant is given, nothing that comes back tells of anyone else."""
 
-import re
+import dataclasses
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from webhookd import jsontext
+from webhookd.config import Endpoint
 from webhookd.errors import DamagedError, MissingKeyError, NotFoundError, RenderError, UsageError
 from webhookd.instance import Instance
+from webhookd.intake.accept import Intake
 from webhookd.operations.delivery import (
     BEHIND,
     UNREADABLE,
@@ -21,22 +22,23 @@ from webhookd.operations.delivery import (
     attempt_as_logged,
     describe,
     request_as_logged,
+    url_of,
     utc,
 )
 from webhookd.operations.endpoints import endpoints_of
-from webhookd.outbox import Connection, endpoints
+from webhookd.outbox import Connection, endpoints, tenants
 from webhookd.outbox.history import search
-from webhookd.outbox.history.search import Filter
+from webhookd.outbox.history.search import ID_PREFIX, Filter
+from webhookd.outbox.queue.enqueue import readable
 from webhookd.outbox.schema import STATES, State
 from webhookd.redaction import masked_paths
+from webhookd.signing import new_secret
 
 __all__ = ["STATES", "Delivery", "Filter", "State"]
 
-_ID_PREFIX = re.compile(r"[0-9a-f]{4,32}")
 _SOON = 2.0  # seconds; a delivery that is due within this time is not called delayed
 _MOST_LOOKED_AT = 500
 _BATCH_REACH = 1000
-_NEVER_SENT = ("cwd", "profile")  # No tenant's endpoint gets these keys, which tell of the host.
 
 
 class InBatch(msgspec.Struct, frozen=True):
@@ -52,10 +54,12 @@ class Details(msgspec.Struct, frozen=True):
     event_id: str | None  # the sender's own id for the event
     blocked_by: str | None  # the id of the earlier delivery that it waits for
     batch: InBatch | None  # once it has been put in one
-    payload: str | None  # the event as stored: JSON, redacted
+    payload: str | None  # the event as stored: JSON, redacted. A tenant gets the request's body instead.
     redacted: list[str]  # the paths in it that were masked
     request: ShownRequest | None
     problem: str | None  # why `payload` or `request` is missing
+    replay_of: str | None  # the id of the delivery that it is a copy of
+    replayed_as: list[str]  # the ids of its copies that are still in the log
 
 
 class Skipped(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -66,6 +70,7 @@ class Skipped(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str
     cursor: int  # for `before`
     tenant: str | None = None
+    event_id: str | None = None
 
 
 def deliveries(
@@ -116,9 +121,19 @@ def skipped(instance: Instance, wanted: Filter, limit: int, *, before: int | Non
             r.reason,
             r.seq,
             r.tenant,
+            _skipped_id(instance.intake, r),
         )
         for r in rows
     ]
+
+
+def _skipped_id(intake: Intake, row: Any) -> str | None:
+    if row.sealed_id is None:
+        return readable(row.event_id)
+    try:
+        return intake.redactor_for(row.tenant).text(as_text(intake.cipher.open(row.sealed_id)))
+    except (MissingKeyError, DamagedError):
+        return None
 
 
 def only_held(instance: Instance, wanted: Filter) -> Filter:
@@ -130,14 +145,10 @@ def only_held(instance: Instance, wanted: Filter) -> Filter:
 
 
 def named_by(instance: Instance, wanted: Filter, text: str) -> Filter:
-    """Narrow a filter to a session, else to a sender's event_id, else to the start of a delivery's id."""
-    meanings: list[dict[str, Any]] = [{"session": text}, {"event_id": text}]
-    if _ID_PREFIX.fullmatch(text.lower()):
-        meanings.append({"id_prefix": text.lower()})
-    known = (
-        meaning for meaning in meanings if deliveries(instance, Filter(tenant=wanted.tenant, **meaning), 1)
-    )
-    return replace(wanted, **next(known, meanings[0]))
+    """Narrow a filter to all that the text names: a session, a sender's event_id, or a delivery."""
+    meanings = search.meanings_of(text)
+    known = [each for each in meanings if deliveries(instance, Filter(tenant=wanted.tenant, **each), 1)]
+    return replace(wanted, named=text) if known[1:] else replace(wanted, **(known or meanings)[0])
 
 
 def first_delayed(instance: Instance, ids: Sequence[str], tenant: str | None = None) -> Delivery | None:
@@ -162,15 +173,15 @@ def show(instance: Instance, id: str, tenant: str | None = None) -> Details:
     details = instance.database.read(lambda connection: _details(instance, connection, id, tenant))
     if tenant is None:
         return details
-    if payload := details.payload:
-        event = {key: value for key, value in jsontext.loads(payload).items() if key not in _NEVER_SENT}
-        payload = as_text(jsontext.dumps(event))
+    payload = (
+        details.request.body if details.request else None
+    )  # The stored event has keys that it is not sent.
     return replace(details, delivery=replace(details.delivery, cursor=0), source=None, payload=payload)
 
 
 def _find(instance: Instance, prefix: str, tenant: str | None) -> Any:
     prefix = prefix.strip().lower()
-    if not _ID_PREFIX.fullmatch(prefix):
+    if not ID_PREFIX.fullmatch(prefix):
         raise NotFoundError("a delivery id is 32 hex digits, of which the first 4 or more will do")
     wanted = Filter(id_prefix=prefix, tenant=tenant)
     found = instance.database.read(lambda connection: search.find(connection, wanted, 2))
@@ -194,9 +205,11 @@ def _details(instance: Instance, connection: Connection, id: str, tenant: str | 
     try:
         opened = intake.cipher.open(message.payload)
         payload, redacted = intake.redactor_for(row.tenant).known(as_text(opened)), masked_paths(opened)
-        if endpoint := intake.endpoints(connection, [row.endpoint]).get(row.endpoint):
+        if endpoint := _as_it_was(intake, connection, row, attempts):
             sent_at = attempts[-1].started_at if attempts else instance.clock.now()
-            request = request_as_logged(intake, endpoint, list(filter(None, messages)), batch_id, sent_at)
+            request = request_as_logged(
+                intake, endpoint, list(filter(None, messages)), batch_id, sent_at, tenant
+            )
         else:
             problem = f"the endpoint {'was deleted' if row.tenant else 'is no longer in the config'}"
     except (MissingKeyError, DamagedError) as error:
@@ -215,4 +228,21 @@ def _details(instance: Instance, connection: Connection, id: str, tenant: str | 
         redacted=redacted,
         request=request,
         problem=problem,
+        replay_of=row.replay_of,
+        replayed_as=list(search.copies_of(connection, row)),
     )
+
+
+def _as_it_was(intake: Intake, connection: Connection, row: Any, attempts: Sequence[Any]) -> Endpoint | None:
+    """The endpoint, with the URL of the last attempt if that is known and no other is to come."""
+    endpoint = intake.endpoints(connection, [row.endpoint]).get(row.endpoint)
+    urls = (url_of(intake, each) for each in reversed(attempts) if row.state != "pending")
+    url = next(filter(None, urls), None)
+    if endpoint:
+        return dataclasses.replace(endpoint, url=url) if url else endpoint
+    if row.tenant is None or not attempts:
+        return None
+    # Its own headers went with it. The rest of a request follows from the settings for all tenants.
+    sealed = tenants.Definition(url=url or "", secret=new_secret()).seal(intake.cipher)
+    deleted = tenants.StoredEndpoint(row.endpoint, row.tenant, 0, (), sealed)
+    return deleted.to_endpoint(intake.cipher, intake.config.settings.tenants, intake.config.network)

@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from webhookd.errors import UsageError
+from webhookd.config import Endpoint
+from webhookd.errors import DamagedError, MissingKeyError, UsageError
+from webhookd.filters import late_skip_reason, loop_guard_reason
 from webhookd.instance import Instance
+from webhookd.operations.delivery import utc
 from webhookd.operations.endpoints import find_endpoint
 from webhookd.operations.log import STATES, Filter, State, full_id
-from webhookd.outbox import Connection
+from webhookd.outbox import Connection, endpoints
 from webhookd.outbox.history import retention, search, trouble
 from webhookd.outbox.queue import repairs
 
@@ -25,6 +29,8 @@ class Selection(msgspec.Struct, frozen=True):
     seqs: list[int]
     states: tuple[State, ...] = STATES  # one that has left these by the time of the repair is passed over
     tenant: str | None = None  # whose log it was made from
+    refused: int = 0  # how many more matched, and were left out since their endpoint would not take them
+    why: str = ""  # of one of those
 
     def __len__(self) -> int:
         return len(self.seqs)
@@ -39,7 +45,49 @@ class Cancelled(msgspec.Struct, frozen=True):
 
 
 def to_replay(instance: Instance, wanted: Filter, *, to: str | None = None) -> Selection:
-    """With no ids and no state: what failed or expired and was not dismissed; or, with `to`, the backlog."""
+    """With no ids and no state: what failed or expired and was not dismissed; or, with `to`, the backlog.
+
+    One that was replayed under a new id already is taken only by its id.
+    """
+    return without_refused(instance, _replayable(instance, wanted, to), to)
+
+
+def without_refused(instance: Instance, selection: Selection, to: str | None) -> Selection:
+    """Leave out what the entry's filters would cancel on its way. Raises UsageError if that is all of it."""
+    if to is None and selection.states == ("pending",):
+        return selection  # They meet those filters whether or not they are hurried.
+    entries, gateways = instance.config.endpoints, instance.database.read(endpoints.gateways)
+    refused: dict[int, str] = {}
+    for name, entry in entries.items():
+        gateway = name in gateways
+        if to in (None, name) and (entry.when or entry.unless or loop_guard_reason(entry, gateway=gateway)):
+            for seqs in selection.batches():
+                refused |= _refusals(instance, seqs, entry, gateway, moving=to is not None)
+    if not refused:
+        return selection
+    why, seqs = next(iter(refused.values())), [seq for seq in selection.seqs if seq not in refused]
+    if not seqs:
+        raise UsageError(f"nothing was replayed, since {why}")
+    return replace(selection, seqs=seqs, refused=len(refused), why=why)
+
+
+def _refusals(
+    instance: Instance, seqs: list[int], entry: Endpoint, gateway: bool, moving: bool
+) -> dict[int, str]:
+    intake, found = instance.intake, {}
+    messages = instance.database.read(lambda c: search.messages_of(c, seqs, None if moving else entry.name))
+    for seq, message in messages.items():
+        try:
+            message.payload = intake.cipher.open(message.payload)
+        except (MissingKeyError, DamagedError):
+            continue  # A worker may have the key, and judges it then.
+        if reason := late_skip_reason(entry, message, gateway=gateway, matcher=False):
+            found[seq] = f'endpoint "{entry.name}" would refuse that: {intake.redactor.text(reason)}'
+    return found
+
+
+def _replayable(instance: Instance, wanted: Filter, to: str | None) -> Selection:
+    wanted = replace(wanted, not_copied=wanted.not_copied or not wanted.ids)
     if not (wanted.ids or wanted.state):
         wanted = replace(wanted, state="pending") if to else replace(wanted, state=_UNSENT, unsent=True)
     if to is None:
@@ -109,28 +157,59 @@ def dismiss(instance: Instance, selection: Selection) -> int:
     return sum(instance.database.write(partial(trouble.dismiss, seqs=seqs)) for seqs in selection.batches())
 
 
-def pause(instance: Instance, name: str, seconds: float | None = None, tenant: str | None = None) -> None:
-    """For that long, or until it is resumed."""
+def pause(
+    instance: Instance,
+    name: str,
+    seconds: float | None = None,
+    tenant: str | None = None,
+    *,
+    unless_paused: bool = False,
+) -> bool:
+    """For that long, or until it is resumed. False if `unless_paused` left an earlier pause as it was."""
     owner = find_endpoint(instance, name, tenant).tenant
     if seconds is not None and not 0 < seconds <= _LONGEST_PAUSE:
         raise UsageError(
             "a timed pause lasts more than 0s and at most 365d; without a time it lasts until `resume`"
         )
 
-    def write(connection: Connection) -> None:
+    def write(connection: Connection) -> bool:
         now = instance.database.moment(connection).now
+        if unless_paused and endpoints.lock(connection, {name: owner})[name].is_paused(now):
+            return False
         repairs.pause(connection, name, owner, None if seconds is None else now + seconds, now)
+        return True
 
-    instance.database.write(write)
+    done = instance.database.write(write)
     instance.wake_workers()
+    return done
 
 
-def resume(instance: Instance, name: str, tenant: str | None = None) -> None:
-    """An endpoint that left the config while paused can be resumed too, which clears the warning of that."""
+def resume(instance: Instance, name: str, tenant: str | None = None, *, seen: str | None = None) -> bool:
+    """An endpoint that left the config while paused can be resumed too, which clears the warning of that.
+
+    `seen` is the `pause_mark` of the pause to end. If it has been paused anew since, this returns False.
+    """
     if tenant is not None or name not in instance.database.read(trouble.failing_or_paused):
         find_endpoint(instance, name, tenant)
-    instance.database.write(lambda c: repairs.resume(c, name, instance.database.moment(c)), brief=False)
+
+    def write(connection: Connection) -> bool:
+        moment, state = (
+            instance.database.moment(connection),
+            endpoints.lock_known(connection, [name]).get(name),
+        )
+        if state and state.is_paused(moment.now) and seen not in (None, pause_mark(utc(state.paused_at))):
+            return False
+        repairs.resume(connection, name, moment)
+        return True
+
+    done = instance.database.write(write, brief=False)
     instance.wake_workers()
+    return done
+
+
+def pause_mark(paused_at: datetime | None) -> str:
+    """What a form says of the pause that its page showed. Earlier releases noted no time."""
+    return paused_at.isoformat() if paused_at else "earlier"
 
 
 def count_prunable(instance: Instance) -> int:

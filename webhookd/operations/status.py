@@ -13,9 +13,12 @@ from webhookd.instance import Instance
 from webhookd.operations.delivery import utc
 from webhookd.operations.endpoints import endpoints_of, find_endpoint
 from webhookd.operations.log import Filter
-from webhookd.outbox import Connection, endpoints
+from webhookd.outbox import Connection, endpoints, tenants
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.history import search, skips, tallies, trouble
+
+MOST_TENANTS = 10  # that are listed as in trouble
+_MOST_LOOKED_AT = 200  # of their endpoints, for each kind of trouble
 
 
 class EndpointStatus(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,6 +42,7 @@ class EndpointStatus(msgspec.Struct, frozen=True, omit_defaults=True):
     oldest_pending_at: datetime | None
     next_attempt_at: datetime | None
     last_success_at: datetime | None
+    paused_at: datetime | None = None  # while it is paused
     tenant: str | None = None
 
     @property
@@ -64,10 +68,20 @@ class SpoolStatus(msgspec.Struct, frozen=True):
     dropped: int
 
 
+class TenantInTrouble(msgspec.Struct, frozen=True):
+    tenant: str
+    health: Condition  # of its endpoint that is worst off
+    reason: str
+    pending: int  # at all of its endpoints, as is `unsent`
+    unsent: int
+
+
 class TenantsStatus(msgspec.Struct, frozen=True):
     """Of all tenants together."""
 
     pending: int
+    in_trouble: list[TenantInTrouble]  # those whose receivers fail now come first
+    more_in_trouble: bool
 
 
 class Status(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -103,7 +117,7 @@ def status(instance: Instance) -> Status:
             workers=[WorkerStatus(w.host, w.pid, utc(w.started_at), utc(w.seen_at)) for w in facts.workers],
             spool=SpoolStatus(facts.spool.waiting, len(facts.spool.set_aside), facts.spool.dropped),
             last_captured={via: utc(at) for via, at in skips.last_captures(connection).items()},
-            tenants=TenantsStatus(trouble.tenants_pending(connection)) if facts.tenants else None,
+            tenants=_tenants(connection, facts.now) if facts.tenants else None,
         )
 
     return instance.database.read(read)
@@ -130,6 +144,36 @@ def of_tenant(instance: Instance, tenant: str) -> list[EndpointStatus]:
 def has_backlog(instance: Instance) -> bool:
     """Whether any delivery is pending, held ones too."""
     return bool(instance.database.read(lambda c: search.find(c, Filter(state="pending"), 1)))
+
+
+def _tenants(connection: Connection, now: float) -> TenantsStatus:
+    ids = trouble.ailing_of_tenants(connection, now, _MOST_LOOKED_AT)
+    stored, states = tenants.by_id(connection, ids), endpoints.states(connection, ids)
+    worst_off: dict[str, tuple[Condition, str]] = {}
+    for each in (stored[id] for id in ids if id in stored):
+        if len(worst_off) > MOST_TENANTS:
+            break
+        state = states.get(each.id) or EndpointState(each.id, each.tenant)
+        if each.tenant not in worst_off and (found := _ailment(connection, each, state, now)):
+            worst_off[each.tenant] = found
+    listed = []
+    for tenant, (health, reason) in list(worst_off.items())[:MOST_TENANTS]:
+        names = [each.id for each in tenants.of(connection, [tenant])]
+        unsent = sum(each.total for each in trouble.unsent(connection, now, names).values())
+        listed.append(
+            TenantInTrouble(tenant, health, reason, search.count_pending(connection, names), unsent)
+        )
+    return TenantsStatus(trouble.tenants_pending(connection), listed, len(worst_off) > MOST_TENANTS)
+
+
+def _ailment(
+    connection: Connection, stored: tenants.StoredEndpoint, state: EndpointState, now: float
+) -> tuple[Condition, str] | None:
+    if stored.disabled:  # A tenant that disabled its endpoint misses events by its own choice.
+        return None if stored.disabled == tenants.DISABLED_BY_HAND else ("disabled", stored.disabled)
+    health = condition(EndpointFacts(stored.for_queueing(), state, now))
+    reason = state.last_error if health in ("failing", "down") else trouble.last_loss(connection, stored.id)
+    return (health, reason) if reason else None
 
 
 def _tenants_rows(instance: Instance, facts: list[EndpointFacts]) -> list[EndpointStatus]:
@@ -171,12 +215,13 @@ def _row(endpoint: EndpointFacts, level: Level, hours: dict[int, dict[str, float
         collecting=endpoint.collecting,
         pending=backlog.pending,
         held=endpoint.held,
-        delivered=int(sum(hour.get("ended:delivered", 0) for hour in hours.values())),
+        delivered=tallies.delivered(hours.values()),
         failed=int(sum(hour.get("ended:failed", 0) for hour in hours.values())),
         recent_failures=endpoint.unsent.recently_failed,
         unsent=endpoint.unsent.total,
         oldest_pending_at=utc(backlog.oldest_at),
         next_attempt_at=utc(next_at),
         last_success_at=utc(state.last_success_at),
+        paused_at=utc(state.paused_at if state.is_paused(endpoint.now) else None),
         tenant=entry.tenant if entry else None,
     )

@@ -1,13 +1,14 @@
 """Trying endpoints with a made-up event. It takes the way that a real one does, but nothing is stored."""
 
 import asyncio
+import os
 import re
 import string
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
@@ -17,15 +18,24 @@ import msgspec
 from webhookd import jsontext
 from webhookd.agents.hermes.examples import example
 from webhookd.config import Endpoint
-from webhookd.errors import EventError, NothingToSend, RedactionError, RenderError, ShortageError, UsageError
+from webhookd.errors import (
+    EventError,
+    NothingToSend,
+    OutboxError,
+    RedactionError,
+    RenderError,
+    ShortageError,
+    UsageError,
+)
 from webhookd.event import Event, Message, to_event
 from webhookd.filters import skip_reason, subscribes
 from webhookd.instance import Instance
 from webhookd.operations.delivery import Attempt, ShownRequest, as_text, request_for, shown
 from webhookd.operations.endpoints import endpoints_of, find_endpoint
-from webhookd.outbox import endpoints
+from webhookd.outbox import Connection, endpoints, workers
 from webhookd.outbox.queue import repairs
 from webhookd.outcome import Result
+from webhookd.policy import Health
 from webhookd.redaction import masked_paths
 from webhookd.transports.client import Client
 
@@ -116,7 +126,7 @@ async def trial(
             reason = _skip_reason(endpoint, event, endpoint.name in gateways)
             if reason and not (force and endpoint.enabled):
                 return Trial(endpoint.name, skipped=reason)
-            result = await _try(instance, endpoint, event, None if dry_run else client)
+            result = await _try(instance, endpoint, event, None if dry_run else client, tenant)
             return msgspec.structs.replace(result, skipped=result.skipped or reason)
 
         with nullcontext() if tenant is None else _counted(tenant):
@@ -145,15 +155,26 @@ def _skip_reason(endpoint: Endpoint, event: Event, gateway: bool) -> str | None:
     return skip_reason(endpoint, event, gateway=gateway)
 
 
-def _end_wait(instance: Instance, name: str) -> None:
-    """A tenant's endpoint that has passed a test need not wait hours for its next retry."""
+def _note_success(instance: Instance, endpoint: Endpoint) -> None:
+    """An endpoint that passes a test is no longer down. A test needs no outbox, though, and makes none."""
     database = instance.database
-    if any(state.streak for state in database.read(lambda c: endpoints.states(c, [name])).values()):
-        database.write(lambda c: repairs.try_now(c, [name], database.moment(c).now), brief=False)
-        instance.wake_workers()
+
+    def write(connection: Connection) -> None:
+        now = database.moment(connection).now
+        repairs.passed_test(connection, endpoint, {each.id for each in workers.alive(connection, now)}, now)
+
+    if database.is_sqlite and not os.path.exists(database.address):
+        return
+    with suppress(OutboxError):
+        known = database.read(lambda connection: endpoints.states(connection, [endpoint.name]))
+        if any(state.streak or state.health != Health() for state in known.values()):
+            database.write(write, brief=False)
+            instance.wake_workers()
 
 
-async def _try(instance: Instance, endpoint: Endpoint, event: Event, client: Client | None) -> Trial:
+async def _try(
+    instance: Instance, endpoint: Endpoint, event: Event, client: Client | None, tenant: str | None
+) -> Trial:
     if endpoint.problem:
         return Trial(endpoint.name, problem=endpoint.problem)
     redactor, now = instance.intake.redactor_for(endpoint.tenant), instance.clock.now()
@@ -170,7 +191,9 @@ async def _try(instance: Instance, endpoint: Endpoint, event: Event, client: Cli
     except (RedactionError, RenderError) as error:
         return Trial(endpoint.name, problem=redactor.text(str(error)))
     result = Trial(
-        endpoint.name, request=shown(instance.intake, endpoint, request), redacted=masked_paths(payload)
+        endpoint.name,
+        request=shown(instance.intake, endpoint, request, tenant),
+        redacted=masked_paths(payload),
     )
     if client is None:
         return result
@@ -181,8 +204,8 @@ async def _try(instance: Instance, endpoint: Endpoint, event: Event, client: Cli
     except ShortageError as error:
         problem = "the sender cannot make requests just now" if endpoint.tenant else str(error)
         return Trial(endpoint.name, problem=problem)
-    if endpoint.tenant is not None and outcome.result is Result.DELIVERED:
-        await asyncio.to_thread(_end_wait, instance, endpoint.name)
+    if outcome.result is Result.DELIVERED:
+        await asyncio.to_thread(_note_success, instance, endpoint)
     attempt = Attempt(
         number=1,
         started_at=datetime.fromtimestamp(now, UTC),

@@ -54,6 +54,7 @@ class EndpointState(msgspec.Struct, omit_defaults=True):
     reorder_after: int | None = None  # how far they have been moved to a new `ordering`, until all are
 
     paused: str | None = None
+    paused_at: float | None = None  # It tells one pause from the next.
     paused_until: float | None = None  # when a pause by hand ends by itself
     held_since: float | None = None  # since when nothing can be sent until a person acts
     gateway: bool = False
@@ -67,6 +68,7 @@ class EndpointState(msgspec.Struct, omit_defaults=True):
     # Failures before this time were the endpoint's fault, and do not count toward `order_timeout`.
     excused_at: float = 0.0
     afresh_awake: float = 0.0  # Nor does time before this count toward `give_up_after`.
+    hurried_to: int = 0  # A person asked for this delivery, so no batch up to it waits to be filled.
     wants_probe: bool = False  # Some delivery keeps failing, and has none behind it to try in its place.
 
     @property
@@ -77,6 +79,10 @@ class EndpointState(msgspec.Struct, omit_defaults=True):
     @property
     def deleted(self) -> bool:
         return self.tenant is not None and self.fingerprint is None
+
+    def is_paused(self, now: float) -> bool:
+        """A timed pause is over at its time, even before a worker has lifted it."""
+        return bool(self.paused) and (self.paused_until is None or self.paused_until > now)
 
     def standing(self, now: float) -> int:
         if self.health.failures:

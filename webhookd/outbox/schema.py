@@ -94,6 +94,7 @@ deliveries = Table(
     _required("session_id", Text),
     _required("created_at", Double),
     Column("tenant", Text),
+    Column("replay_of", Text),  # the id of the delivery that a replay copied it from
     Index("webhookd_deliveries_id", "id", unique=True),
     Index("webhookd_deliveries_event_seq", "event_seq"),
     Index("webhookd_deliveries_endpoint", "endpoint", "seq"),
@@ -135,6 +136,7 @@ unsent = Table(
     Column("counts", Boolean),  # against health, until a person replays or dismisses it
     # Set if it was never queued: true if its endpoint had stopped collecting, and false if that was disabled.
     Column("overflow", Boolean),
+    Column("copied", Boolean),  # It was replayed under a new id. This outlasts the copy, which may be pruned.
     Index("webhookd_unsent_state", "state", "seq"),
     Index("webhookd_unsent_endpoint", "endpoint", "state", "seq"),
     Index("webhookd_unsent_finished", "state", "finished_at"),
@@ -272,6 +274,8 @@ skips = Table(
     Column("endpoint", Text),
     _required("reason", Text),
     Column("tenant", Text),
+    Column("event_id", Text),  # as in `events`
+    Column("sealed_id", LargeBinary),  # the same, encrypted, where `event_id` is only its hash
     sqlite_autoincrement=True,
 )
 

@@ -69,11 +69,12 @@ class ReplayMany(Filters, kw_only=True):
     new_id: bool = False
 
 
-class Replayed(msgspec.Struct):
-    """`ids` are those under which the deliveries will go."""
+class Replayed(msgspec.Struct, omit_defaults=True):
+    """`ids` are those under which they will go. `refused` counts those that the endpoint would not take."""
 
     replayed: int
     ids: list[str]
+    refused: int = 0
 
 
 class Dismissed(msgspec.Struct):
@@ -166,8 +167,9 @@ def dismiss_many(instance: Served, asked: Annotated[Filters, json_body(Filters)]
 
 
 def replayed(instance: Instance, wanted: log.Filter, to: str | None, new_id: bool) -> Response:
-    ids = repairs.replay(instance, repairs.to_replay(instance, wanted, to=to), to=to, new_id=new_id)
-    return as_json(Replayed(len(ids), ids))
+    selection = repairs.to_replay(instance, wanted, to=to)
+    ids = repairs.replay(instance, selection, to=to, new_id=new_id)
+    return as_json(Replayed(len(ids), ids, selection.refused))
 
 
 def page_of(instance: Instance, wanted: log.Filter, limit: int, cursor: int | str | None) -> Page:

@@ -27,8 +27,8 @@ def deliveries(
     profile: ProfileOption = None,
 ) -> None:
     """Search the delivery log, newest first."""
-    if skipped and (wanted.state or wanted.event_id):
-        raise UsageError("a skipped event is not stored, and so has no --state or --event-id")
+    if skipped and wanted.state:
+        raise UsageError("a skipped event is not stored, and so has no --state")
     from webhookd.operations import follow as following
     from webhookd.operations import log
     from webhookd.operations.endpoints import has_tenants
@@ -99,6 +99,8 @@ def _print_summary(details: "Details") -> None:
             ("State", views.state_of(delivery)),
             ("", views.note_on(delivery)),
             ("Behind", details.blocked_by or ""),
+            ("Replay of", details.replay_of or ""),
+            ("Replayed as", ", ".join(details.replayed_as)),
             ("Tenant", delivery.tenant or ""),
             ("Endpoint", delivery.endpoint),
             ("Request", f"{details.request.method} {details.request.url}" if details.request else ""),

@@ -45,6 +45,8 @@ def replay(
             kind = "" if wanted.ids else f" {' or '.join(states)}"
             say(f"Nothing to replay: no{kind} delivery matches.")
             return
+        if chosen.refused:
+            warn(f"leaving out {plural(chosen.refused, 'delivery')}, since {chosen.why}")
         # With only --to, every endpoint's backlog would go to one that may not be meant to see it.
         if len(chosen) > _LARGE or (to and not (wanted.ids or wanted.endpoint)):
             confirm(f"Replay {plural(len(chosen), 'delivery')}{where}?", yes)

@@ -1,5 +1,6 @@
 """Reading the delivery log. Every list is served from an index, so its cost does not grow with the log."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
@@ -31,6 +32,7 @@ from webhookd.outbox.schema import (
     STATES,
     State,
     alerts,
+    arrivals,
     attempts,
     deliveries,
     endpoints,
@@ -47,6 +49,8 @@ Choice = str | tuple[str, ...] | None  # one value, any of several, or any at al
 
 _CLOCK_SLACK = 1000  # rows; `created_at` and `seq` can disagree where transactions overlap
 _FEW = 2000
+_FEW_ENDPOINTS = 50
+ID_PREFIX = re.compile(r"[0-9a-f]{4,32}")
 
 _d, _q, _u, _a = deliveries.c, queue.c, unsent.c, attempts.c
 _DISABLED = select(tenant_endpoints.c.id).where(tenant_endpoints.c.disabled.is_not(None))
@@ -73,6 +77,7 @@ _ROWS = (
         func.coalesce(_u.detail, holds.c.reason, _a.detail).label("detail"),
         func.coalesce(_u.finished_at, _a.delivered_at).label("finished_at"),
         (_u.state.in_(("failed", "expired")) & _u.counts.is_(None)).label("dismissed"),
+        _u.copied,
         func.coalesce(_q.batch, _a.batch).label("batch"),
         *_q["phase", "due_at"],
         alerts.c.timer,
@@ -93,15 +98,18 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     ids: tuple[str, ...] = ()
     id_prefix: str | None = None
     event_id: Choice = None  # the sender's own id for the event
+    named: str | None = None  # a session, a sender's id or the start of a delivery's id: any of them
     tenant: str | None = None
     endpoint: Choice = None
     state: State | tuple[State, ...] | None = None
     event: Choice = None
     session: Choice = None
     since: float | None = None  # accepted at or after
+    delivered_since: float | None = None
     of_tenants: bool | None = None  # True for only those of some tenant, and False for only the operator's
     held_at: tuple[str, ...] | None = None  # only held ones, given the endpoints that the config holds
     unsent: bool = False  # only those that failed or expired, and were not dismissed
+    not_copied: bool = False  # without the unsent ones that were replayed under a new id
     not_deleted: bool = False  # without those whose endpoint a tenant has deleted
 
     @property
@@ -124,17 +132,18 @@ def find(
     for query, by in _queries(connection, wanted):
         bounds = [*([by[-1] < before] if before is not None else []), *([by[-1] > after] if after else [])]
         seqs += connection.scalars(query.where(*bounds).order_by(*map(direction, by)).limit(limit))
-    rows = connection.execute(_ROWS, {"seqs": sorted(seqs, reverse=after is None)[:limit]}).all()
+    rows = connection.execute(_ROWS, {"seqs": sorted(set(seqs), reverse=after is None)[:limit]}).all()
     return sorted(rows, key=lambda row: row.seq, reverse=after is None)
 
 
 def matching(connection: Connection, wanted: Filter) -> list[int]:
     """In parts, since a backlog can be more than one statement has time to list."""
-    seqs: list[int] = []
+    seqs: set[int] = set()
     for query, by in _queries(connection, wanted):
         part, last = query.order_by(*by).limit(10 * _FEW), 0
         while found := connection.scalars(part.where(by[-1] > last)).all():
-            seqs, last = seqs + list(found), found[-1]
+            seqs.update(found)
+            last = found[-1]
     return sorted(seqs)
 
 
@@ -151,6 +160,10 @@ def _queries(connection: Connection, wanted: Filter) -> Iterator[tuple[Select[An
 
     An index gives rows in order only once all its leading columns are fixed, so each run is read apart.
     """
+    if wanted.named is not None:
+        for meaning in meanings_of(wanted.named):
+            yield from _queries(connection, replace(wanted, named=None, **meaning))
+        return
     states: tuple[str, ...] = _values(wanted.state)
     if wanted.held_at is not None:
         states = ("pending",)
@@ -158,12 +171,14 @@ def _queries(connection: Connection, wanted: Filter) -> Iterator[tuple[Select[An
         states = tuple(state for state in states or STATES if state in ("failed", "expired"))
         if not states:
             return
+    if states == ("pending",):  # Deleting an endpoint cancels its backlog, and a copy ends the original.
+        wanted = replace(wanted, not_deleted=False, not_copied=False)
     rest = list(_other_tests(connection, wanted))
     if wanted.is_narrow:
         in_state = [or_(*(_is_in(state, wanted) for state in states))] if states else []
         yield select(_d.seq).where(*_label_tests(wanted, "session_id"), *in_state, *rest), [_d.seq]
         return
-    names = _values(wanted.endpoint)
+    names = _values(wanted.endpoint) or (_few_own(connection) if wanted.of_tenants is False else ())
     for state, event, name in product(states or (None,), _values(wanted.event) or (None,), names or (None,)):
         part = replace(wanted, event=event, endpoint=name)
         if state is None or state == "delivered":
@@ -173,8 +188,25 @@ def _queries(connection: Connection, wanted: Filter) -> Iterator[tuple[Select[An
         if event and _is_rarer(connection, event, [side for side, _ in sides]):
             yield _from_the_log(part, state, rest)
             continue
+        if state == "pending" and (part.tenant is None or name is None):
+            part = replace(part, endpoint=None, tenant=None)  # The queue alone has settled these.
+        tests = [*_label_tests(part, None), *rest]
         for side, by in sides:
-            yield side.where(exists().where(_d.seq == by[-1], *_label_tests(part, None), *rest)), by
+            yield side.where(exists().where(_d.seq == by[-1], *tests)) if tests else side, by
+
+
+def meanings_of(text: str) -> list[dict[str, Any]]:
+    """What text in a search box may be, as the parts of a filter."""
+    as_id = [{"id_prefix": text.lower()}] if ID_PREFIX.fullmatch(text.lower()) else []
+    return [{"session": text}, {"event_id": text}, *as_id]
+
+
+def _few_own(connection: Connection) -> tuple[str, ...]:
+    """The operator's endpoints, if they are few. Their indexes spare a walk through all tenants' rows."""
+    known = select(endpoints.c.name).where(endpoints.c.tenant.is_(None))
+    new = select(arrivals.c.endpoint).where(arrivals.c.tenant.is_(None))
+    names = connection.scalars(known.union(new).limit(_FEW_ENDPOINTS)).all()
+    return tuple(names) if len(names) < _FEW_ENDPOINTS else ()
 
 
 def _is_rarer(connection: Connection, event: str, sides: list[Select[Any]]) -> bool:
@@ -266,8 +298,14 @@ def _other_tests(connection: Connection, wanted: Filter) -> Iterator[ColumnEleme
     if wanted.id_prefix is not None:
         yield _d.id.between(wanted.id_prefix, wanted.id_prefix.ljust(32, "f"))
     if wanted.event_id is not None:
-        ids = (*_values(wanted.event_id), *map(concealed, _values(wanted.event_id)))
-        yield _d.event_seq.in_(select(events.c.seq).where(one_of(events.c.event_id, ids)))
+        yield _d.event_seq.in_(select(events.c.seq).where(_has_id(events.c.event_id, wanted.event_id)))
+    if wanted.not_copied:
+        own = unsent.alias()
+        yield ~exists().where(own.c.seq == _d.seq, own.c.copied)
+    if wanted.delivered_since is not None:
+        lately = select(_earlier.c.delivery_seq).where(_earlier.c.delivered_at >= wanted.delivered_since)
+        few = connection.scalars(lately.limit(_FEW)).all()
+        yield _d.seq.in_(few) if len(few) < _FEW else lately.where(_earlier.c.delivery_seq == _d.seq).exists()
     if wanted.held_at is not None:
         yield _held(connection, wanted.held_at)
     if wanted.not_deleted:
@@ -289,6 +327,11 @@ def _held(connection: Connection, names: tuple[str, ...]) -> ColumnElement[bool]
     if len(few) < _FEW:
         return _d.seq.in_(few)
     return or_(*((_d.endpoint + "").in_(each) for each in by_endpoint), exists().where(holds.c.seq == _d.seq))
+
+
+def _has_id(column: ColumnElement[str], ids: Choice) -> ColumnElement[bool]:
+    """Whether or not the outbox was encrypted when the event came."""
+    return one_of(column, (*_values(ids), *map(concealed, _values(ids))))
 
 
 def one_of(column: ColumnElement[str], choice: Choice) -> ColumnElement[bool]:
@@ -336,11 +379,45 @@ def blocker_of(connection: Connection, seq: int) -> str | None:
 
 
 def batch_of(connection: Connection, delivery: Any, reach: int) -> list[Any]:
-    """The members of a delivery's batch, in order. They are among its `reach` neighbours on either side."""
+    """The members of a delivery's batch, in order. They are among its `reach` neighbours on either side.
+
+    A batch keeps its id when it loses a member. So they are those of its last request, or else of its next.
+    """
     neighbours = Filter(endpoint=delivery.endpoint)
     earlier = find(connection, neighbours, reach, before=delivery.seq)
     rows = [*reversed(earlier), delivery, *find(connection, neighbours, reach, after=delivery.seq)]
-    return [row for row in rows if row.batch == delivery.batch]
+    if delivery.state == "pending" and _is_gathered(connection, delivery):
+        return [row for row in rows if row.batch == delivery.batch and row.state == "pending"]
+    its_last = (_earlier.c.delivery_seq == delivery.seq) & (_earlier.c.number == delivery.attempts)
+    together = select(_a.delivery_seq).where(
+        among(_a.delivery_seq, "seqs"),
+        _a.batch == delivery.batch,
+        _a.started_at == select(_earlier.c.started_at).where(its_last).scalar_subquery(),
+    )
+    seqs = set(connection.scalars(together, {"seqs": [row.seq for row in rows]}))
+    return [row for row in rows if row.seq in seqs]
+
+
+def _is_gathered(connection: Connection, delivery: Any) -> bool:
+    """One that was replayed is in no batch yet, though its last attempt was."""
+    return connection.scalar(select(_q.batch).where(_q.seq == delivery.seq)) is not None
+
+
+def copies_of(connection: Connection, delivery: Any) -> Sequence[str]:
+    """The ids under which it was replayed, oldest first."""
+    copies = select(_d.id).where(_d.event_seq == delivery.event_seq, _d.replay_of == delivery.id)
+    return connection.scalars(copies.order_by(_d.seq)).all()
+
+
+def messages_of(connection: Connection, seqs: Sequence[int], name: str | None) -> dict[int, Message]:
+    """As stored. With `name`, only those of that endpoint."""
+    stored = events.c["payload", "occurred_at", "source", "woken", "hops"]
+    query = select(_d.seq, _d.id, _d.event, *stored).join_from(
+        deliveries, events, events.c.seq == _d.event_seq
+    )
+    tests = [] if name is None else [one_of(_d.endpoint + "", name)]
+    rows = connection.execute(query.where(among(_d.seq, "seqs"), *tests), {"seqs": seqs})
+    return {row[0]: Message(*row[1:]) for row in rows}
 
 
 def event_id_of(connection: Connection, delivery: Any) -> str | None:
@@ -374,6 +451,12 @@ def skipped(connection: Connection, wanted: Filter, limit: int, before: int | No
         (s.session_id, wanted.session),
     )
     tests = [one_of(column, value) for column, value in pairs if value is not None]
+    if wanted.event_id is not None:
+        tests.append(_has_id(s.event_id, wanted.event_id))
+    if wanted.named is not None:
+        tests.append(one_of(s.session_id, wanted.named) | _has_id(s.event_id, wanted.named))
+    if wanted.of_tenants is not None:
+        tests.append(s.tenant.is_not(None) if wanted.of_tenants else s.tenant.is_(None))
     if wanted.since is not None:
         tests.append(s.skipped_at >= wanted.since)
     if before is not None:

@@ -9,9 +9,9 @@ from webhookd.outbox.schema import instance, skips, sources
 
 KEPT = 1000
 
-Row = tuple[float, str, str, str | None, str, str | None]
+Row = tuple[float, str, str, str | None, str, str | None, str | None, bytes | None]
 
-_COLUMNS = "skipped_at event session_id endpoint reason tenant"
+_COLUMNS = "skipped_at event session_id endpoint reason tenant event_id sealed_id"
 _IF_TRIMMED_LATELY = f"""AND coalesce(pg_sequence_last_value('{skips.name}_seq_seq'), 0)
     < (SELECT coalesce(skips_trimmed, 0) + {KEPT} FROM {instance.name})"""
 _TRIM = delete(skips).where(skips.c.seq <= select(func.max(skips.c.seq)).scalar_subquery() - KEPT)

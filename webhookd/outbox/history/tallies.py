@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sqlalchemy import Connection, delete, select, tuple_
 
@@ -13,12 +13,18 @@ ByEndpoint = Mapping[str, Mapping[str, float]]
 
 # The histograms' upper bounds, in seconds. Counts are stored by position, so these must not change.
 BOUNDS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0, 86400.0)
+REOPENED = "ended:reopened"
 _HOURS_KEPT = 48
 _ADD = f"ON CONFLICT (hour, endpoint, name) DO UPDATE SET value = {tallies.name}.value + excluded.value"
 
 
 def hour_of(moment: float) -> int:
     return int(moment // 3600)
+
+
+def day_began(now: float) -> float:
+    """The last day is this hour and the 23 before it."""
+    return (hour_of(now) - 23) * 3600.0
 
 
 def histogram(name: str, values: Sequence[float]) -> dict[str, float]:
@@ -40,6 +46,17 @@ def add(
     ]
     # Only whoever holds an endpoint's lock writes its rows, so no two writers can deadlock.
     insert_rows(connection, tallies, "hour endpoint name value", rows, then=_ADD)
+
+
+def note_reopened(connection: Connection, counts: Mapping[tuple[int, str], int]) -> None:
+    """So many that were delivered in an hour, to an endpoint, have been replayed and are pending again."""
+    rows = [(hour, endpoint, REOPENED, float(count)) for (hour, endpoint), count in counts.items()]
+    insert_rows(connection, tallies, "hour endpoint name value", rows, then=_ADD)
+
+
+def delivered(hours: Iterable[Mapping[str, float]]) -> int:
+    """How many were delivered in these hours, and have not been replayed since."""
+    return int(sum(hour.get("ended:delivered", 0) - hour.get(REOPENED, 0) for hour in hours))
 
 
 def between(

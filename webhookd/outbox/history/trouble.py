@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy import Connection, bindparam, case, delete, exists, func, select, union_all, update
 
 from webhookd.event import OWN_PREFIX
-from webhookd.outbox import endpoints, memos
+from webhookd.outbox import endpoints, memos, tenants
 from webhookd.outbox.database.dialect import among
 from webhookd.outbox.history.search import count_pending
 from webhookd.outbox.schema import (
@@ -120,6 +120,31 @@ def failing_or_paused(connection: Connection) -> list[str]:
 
 def tenants_pending(connection: Connection) -> int:
     return count_pending(connection) - count_pending(connection, endpoints.own_with_backlog(connection))
+
+
+def ailing_of_tenants(connection: Connection, now: float, most: int) -> list[str]:
+    """Ids of tenants' endpoints that may be in trouble: up to `most` of each kind, the gravest kind first."""
+    t, theirs = tenant_endpoints.c, _e.tenant.is_not(None)
+    # A receiver that refuses only some events keeps its standing, and waits for their retries.
+    waiting = [
+        select(_e.name).where(_e.standing == standing, _e.due_at > after, theirs).order_by(_e.due_at)
+        for standing, after in ((endpoints.FAILING, 0), (endpoints.UNTRIED, now), (endpoints.ANSWERING, now))
+    ]
+    disabled = select(t.id).where(t.disabled.is_not(None), t.disabled != tenants.DISABLED_BY_HAND)
+    # This steps through the index from one endpoint to the next, however many failures each has.
+    first = select(_u.endpoint).where(_u.counts.is_not(None)).order_by(_u.endpoint).limit(1)
+    steps = select(first.scalar_subquery().label("name")).cte(recursive=True)
+    following = select(first.where(_u.endpoint > steps.c.name).scalar_subquery())
+    steps = steps.union_all(following.where(steps.c.name.is_not(None)))
+    missed = select(steps.c.name).where(exists().where(t.id == steps.c.name))
+    found = (id for query in (*waiting, disabled, missed) for id in connection.scalars(query.limit(most)))
+    return list(dict.fromkeys(found))
+
+
+def last_loss(connection: Connection, name: str) -> str | None:
+    """Why the latest of an endpoint's failures that still count was not sent."""
+    failed = select(_u.detail).where(_u.endpoint == name, _u.state == "failed", _u.counts.is_not(None))
+    return connection.scalar(failed.order_by(_u.finished_at.desc()).limit(1))
 
 
 def tenants_wait(connection: Connection) -> bool:

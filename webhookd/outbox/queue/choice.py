@@ -158,7 +158,8 @@ class Choice:
             if filling:
                 due_at = _due_at(filling, self.endpoint.batch, self._now)
                 flushed = self._flushing and self.endpoint.batch.at is None
-                if due_at <= self._now or flushed or filling[0].past.probe:
+                hurried = filling[0].seq <= self.state.hurried_to
+                if due_at <= self._now or flushed or hurried or filling[0].past.probe:
                     requests.append(filling)
                 elif first and not requests:
                     self.gathering, self.next_due = first, min(due_at, self.next_due or due_at)

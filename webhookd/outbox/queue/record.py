@@ -282,7 +282,8 @@ class _Recorder:
             self._gone = True
         elif outcome.result is Result.GONE:
             if not state.paused:
-                state.paused, state.held_since = outcome.detail, self._moment.now
+                state.paused = outcome.detail
+                state.paused_at = state.held_since = self._moment.now
                 self._notice("paused", outcome.detail, [delivery])
         else:
             state.health = policy.after_failure(

@@ -1,7 +1,7 @@
 """What a person does to deliveries and endpoints. Each function takes the locks that it needs."""
 
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +19,7 @@ from webhookd.outbox.queue import alerts, order
 from webhookd.outbox.queue.changes import Changes
 from webhookd.outbox.queue.leases import Past
 from webhookd.outbox.schema import HELD, TIMED, arrivals, attempts, deliveries, events, holds, queue, unsent
-from webhookd.policy import Moment
+from webhookd.policy import Health, Moment
 
 CANCELLED = "cancelled by hand"
 
@@ -32,18 +32,20 @@ _CURRENT = (
 )
 _of_deliveries = among(attempts.c.delivery_seq, "seqs")
 _ATTEMPTS = (
-    select(*attempts.c["delivery_seq", "number", "status"])
+    select(*attempts.c["delivery_seq", "number", "status", "delivered_at"])
     .where(_of_deliveries)
     .order_by(attempts.c.delivery_seq, attempts.c.number)
 )
 _UNDELIVER = (
     update(attempts).where(_of_deliveries, attempts.c.delivered_at.is_not(None)).values(delivered_at=None)
 )
+_MARK_COPIED = update(unsent).where(among(unsent.c.seq, "seqs")).values(copied=True)
 
 
 def pause(connection: Connection, name: str, tenant: str | None, until: float | None, now: float) -> None:
     state = endpoints.lock(connection, {name: tenant})[name]
     state.paused, state.paused_until = endpoints.PAUSED_BY_HAND, until
+    state.paused_at = now
     state.held_since = None  # The cleaner sets it afresh.
     endpoints.save(connection, [state], now)
 
@@ -56,12 +58,29 @@ def resume(connection: Connection, name: str, moment: Moment) -> None:
 
 
 def try_now(connection: Connection, names: Collection[str], now: float) -> None:
-    """Cut short the backoff and the breaker's wait, but not Retry-After or the rate limit."""
+    """Cut short the backoff and the breaker's wait, but not the rate limit."""
     locked = endpoints.lock_known(connection, names).values()
     for state in locked:
         _probe_now(state)
         order.retry_now(connection, state.name, after=now)
     endpoints.save(connection, locked, now)
+
+
+def passed_test(connection: Connection, entry: Endpoint, alive: Collection[int], now: float) -> None:
+    """The receiver took a test, so it is up, and its retries need not wait. `alive` has the workers.
+
+    That says nothing of another form of the entry, with which a worker or a tenant has replaced this one.
+    """
+    for state in endpoints.lock_known(connection, [entry.name]).values():
+        if state.outdates(entry) and (entry.tenant or set(state.followers).intersection(alive)):
+            return
+        state.health = Health()
+        if order.has_rows(connection, state.name):  # Whether it takes real events too will soon be seen.
+            _probe_now(state)
+            order.retry_now(connection, state.name, after=now)
+        else:
+            state.streak, state.last_success_at = None, now
+        endpoints.save(connection, [state], now)
 
 
 def cancel(connection: Connection, seqs: Sequence[int], moment: Moment) -> int:
@@ -129,8 +148,14 @@ def replay(
     changes = Changes(connection, states, moment)
     changes.note_arrivals(lanes)
     changes.write()
-    for name in {to or row.endpoint for row in rows}:
+    last = {to or row.endpoint: row.seq for row in rows} | {
+        name: seq for seq, name, *_ in queued[len(reopened) :]
+    }
+    for name, seq in last.items():
         _probe_now(states[name])
+        if name in config and config[name].batch:
+            states[name].hurried_to = max(states[name].hurried_to, seq)
+            order.retry_now(connection, name, after=moment.now)  # Its first member holds a batch's time.
     endpoints.save(connection, states.values(), moment.now)
     return [row.id for row in rows if not copied(row)] + [id for _, id, _ in copies]
 
@@ -216,10 +241,14 @@ def _reopen(connection: Connection, rows: list[Any], to: str | None) -> dict[int
     """Returns what their earlier attempts have left, since the numbering of attempts goes on."""
     pasts: dict[int, Past] = {}
     if seqs := [row.seq for row in rows]:
-        for seq, number, status in connection.execute(_ATTEMPTS, {"seqs": seqs}).all():
+        owners, taken_back = {row.seq: row.endpoint for row in rows}, Counter[tuple[int, str]]()
+        for seq, number, status, delivered_at in connection.execute(_ATTEMPTS, {"seqs": seqs}).all():
+            if delivered_at is not None:
+                taken_back[tallies.hour_of(delivered_at), owners[seq]] += 1
             earlier = pasts.get(seq, Past()).last_answer
             pasts[seq] = Past(number, earlier if status in (None, 429) else status)
         connection.execute(_UNDELIVER, {"seqs": seqs})
+        tallies.note_reopened(connection, taken_back)
         connection.execute(delete(unsent).where(among(unsent.c.seq, "seqs")), {"seqs": seqs})
         moved = [(row.seq, to) for row in rows if to not in (None, row.endpoint)]
         update_rows(connection, deliveries, "seq endpoint", moved)
@@ -235,16 +264,20 @@ def _copy(connection: Connection, rows: list[Any], to: str | None, now: float) -
     insert_rows(
         connection,
         deliveries,
-        "seq id event_seq endpoint event session_id created_at tenant",
+        "seq id event_seq endpoint event session_id created_at tenant replay_of",
         [
-            (seq, id, r.event_seq, to or r.endpoint, r.event, r.session_id, now, r.tenant)
+            (seq, id, r.event_seq, to or r.endpoint, r.event, r.session_id, now, r.tenant, r.id)
             for seq, id, r in copies
         ],
     )
+    connection.execute(_MARK_COPIED, {"seqs": [row.seq for row in rows]})
     return copies
 
 
 def _probe_now(state: EndpointState) -> None:
+    """Cut short the breaker's wait. Retry-After yields only to a tenant, whose own receiver asked for it."""
     state.look_again()
+    if state.tenant is not None:
+        state.rest_until = 0.0
     if state.health.down:
         state.health = msgspec.structs.replace(state.health, probe_at=0.0)

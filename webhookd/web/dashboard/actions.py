@@ -25,6 +25,17 @@ _TRIALS_KEPT = 20
 def replay(request: Request, instance: Served, fields: Form) -> Response:
     selection, asked = _confirmed(instance, "replay", fields)
     to = fields.get("to") or None
+    selection = repairs.without_refused(instance, selection, to)
+    if selection.refused:  # The other endpoint was chosen only now, so the question is put again.
+        count, chosen = len(selection), filters.chosen(fields)
+        values = {
+            "count": count,
+            "matching": count,
+            "confirmed": filters.pack(selection.seqs),
+            "filters": chosen,
+        }
+        how = {"to": to, "new_id": fields.get("new_id")}
+        return render(request, "confirm.html", action="replay", selection=selection, how=how, **values)
     ids = repairs.replay(instance, selection, to=to, new_id="new_id" in fields)
     late = log.first_delayed(instance, ids)
     report = {"did": "replay", "count": len(ids), "left": asked - len(ids), "late": late and late.id}
@@ -58,15 +69,21 @@ def dismiss(request: Request, instance: Served, fields: Form) -> Response:
 
 @router.post("/endpoint/pause")
 def pause(request: Request, instance: Served, fields: Form) -> Response:
-    repairs.pause(instance, fields.get("name", ""), pause_length(fields.get("for") or None))
-    return see(request, "/endpoint", name=fields["name"])
+    """A page offers this only while there is no pause, so one that it finds is newer than the page."""
+    name, length = fields.get("name", ""), pause_length(fields.get("for") or None)
+    done = repairs.pause(instance, name, length, unless_paused=True)
+    return see(request, "/endpoint", name=name, did=None if done else "nothing")
 
 
 @router.post("/endpoint/resume")
 def resume(request: Request, instance: Served, fields: Form) -> Response:
-    repairs.resume(instance, name := fields.get("name", ""))
+    done = repairs.resume(instance, name := fields.get("name", ""), seen=fields.get("pause"))
     has_page = name in instance.config.endpoints or is_endpoint_id(name)
-    return see(request, "/endpoint", name=name) if has_page else see(request, "/")
+    return (
+        see(request, "/endpoint", name=name, did=None if done else "nothing")
+        if has_page
+        else see(request, "/")
+    )
 
 
 @router.post("/endpoint/test")

@@ -7,17 +7,26 @@ from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 from starlette.datastructures import ImmutableMultiDict
 
 from webhookd.errors import UsageError
 from webhookd.instance import Instance
-from webhookd.operations import log, repairs
+from webhookd.operations import figures, log, repairs
 from webhookd.web.inputs import Filters, convert
 
 Chosen = dict[str, list[str]]
 Action = Literal["replay", "cancel", "dismiss"]
 
-_KEYS = ("tenant", "endpoint", "state", "held", "event", "session", "since")
+# These narrow a list to the rows that a figure counts, or a button to the delivery as its page showed it.
+FLAGS = {
+    "recent": "delivered in the last 24 hours",
+    "unsent": "not replayed or dismissed",
+    "uncopied": "not replayed under a new id",
+    "own": "of the config's endpoints",
+}
+_OF_STATE = ("state", "held", "recent", "unsent", "uncopied")
+_KEYS = ("tenant", "endpoint", "state", "held", "event", "session", "since", *FLAGS)
 _NAMES = ("tenant", "endpoint")
 
 
@@ -29,13 +38,26 @@ def chosen(fields: ImmutableMultiDict[str, str]) -> Chosen:
 
 def without_state(filters: Chosen) -> Chosen:
     """For the list after a repair, when the deliveries no longer have the state by which they were chosen."""
-    return {key: values for key, values in filters.items() if key not in ("state", "held")}
+    return {key: values for key, values in filters.items() if key not in _OF_STATE}
 
 
 def plain(instance: Instance, filters: Chosen) -> log.Filter:
-    keys: dict[str, Any] = {key: values for key, values in filters.items() if key != "held"}
+    keys: dict[str, Any] = {key: values for key, values in filters.items() if key not in ("held", *FLAGS)}
     keys |= {key: keys[key][-1] for key in ("tenant", "since") if key in keys}
-    return convert(keys, Filters).resolve(instance)
+    return replace(
+        convert(keys, Filters).resolve(instance),
+        delivered_since=figures.day_began(instance) if "recent" in filters else None,
+        unsent="unsent" in filters,
+        not_copied="uncopied" in filters,
+        not_deleted="recent" in filters or "unsent" in filters,
+        of_tenants=False if "own" in filters and "tenant" not in filters else None,
+    )
+
+
+def of_skipped(instance: Instance, filters: Chosen) -> log.Filter:
+    found = plain(instance, filters)
+    texts = filters.get("session", ())
+    return replace(found, session=None, named=texts[0]) if len(texts) == 1 else found
 
 
 def wanted(instance: Instance, filters: Chosen) -> log.Filter:

@@ -49,7 +49,7 @@ def overview(request: Request, instance: Served, name: str = "") -> Response:
 
 @router.get("/tenant")
 def tenant(request: Request, instance: Served, id: str) -> Response:
-    """Tenants are looked up and never listed, since there may be tens of thousands."""
+    """Only tenants in trouble are listed, since there may be tens of thousands."""
     return render(request, "tenant.html", tenant=id, **views.tenant(instance, check_tenant(id)))
 
 
@@ -96,7 +96,7 @@ def delivery(request: Request, instance: Served, id: str) -> Response:
 @router.get("/skipped")
 def skipped(request: Request, instance: Served, cursor: NumberCursor | None = None) -> Response:
     chosen = filters.chosen(request.query_params)
-    found = log.skipped(instance, filters.plain(instance, chosen), PAGE + 1, before=cursor)
+    found = log.skipped(instance, filters.of_skipped(instance, chosen), PAGE + 1, before=cursor)
     older = found[PAGE - 1].cursor if len(found) > PAGE else None
     search = _search(instance, chosen)
     return render(request, "skipped.html", skips=found[:PAGE], cursor=cursor, older=older, **search)
@@ -108,12 +108,14 @@ def confirm(request: Request, instance: Served, action: filters.Action) -> Respo
     if is_read_only(request):
         raise Refusal(403, "your token can only read; log in with an admin's to change anything")
     chosen = filters.chosen(request.query_params)
-    matching = filters.selection(instance, action, filters.wanted(instance, chosen)).seqs
+    selection = filters.selection(instance, action, filters.wanted(instance, chosen))
+    matching = selection.seqs
     seqs = matching[: filters.MOST_CONFIRMED]
     return render(
         request,
         "confirm.html",
         action=action,
+        selection=selection,
         filters=chosen,
         count=len(seqs),
         matching=len(matching),

@@ -22,6 +22,7 @@ from webhookd.clock import span
 from webhookd.config.units import show_size
 from webhookd.health.judge import Finding, about
 from webhookd.operations.trial import made_up_name
+from webhookd.web.dashboard.filters import FLAGS
 
 LONGEST_SHOWN = 100_000  # characters of a body; a browser chokes on many megabytes
 
@@ -130,7 +131,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(version=__version__, phrases=responses, longest_shown=LONGEST_SHOWN)
+_templates.globals.update(version=__version__, flags=FLAGS, phrases=responses, longest_shown=LONGEST_SHOWN)
 _templates.filters.update(
     indented=_indented,
     made_up_name=made_up_name,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from webhookd.instance import Instance
-from webhookd.operations import figures, log, status
+from webhookd.operations import figures, log, repairs, status
 from webhookd.operations.figures import Counts
 from webhookd.outcome import Result
 
@@ -31,6 +31,7 @@ def endpoint(instance: Instance, name: str, tenant: str | None = None) -> dict[s
     return {
         "endpoint": row,
         "findings": findings,
+        "pause_mark": repairs.pause_mark(row.paused_at),
         "day": Chart.of(day),
         "latest": log.deliveries(instance, log.Filter(endpoint=name, tenant=tenant), LATEST),
     }
@@ -61,10 +62,12 @@ class Chart:
     """The last day as stacked bars, one for each hour."""
 
     bars: list[Bar]  # oldest first
+    delivered: int  # without those that have been replayed since, as the log lists them
 
     @classmethod
     def of(cls, day: list[Counts]) -> "Chart":
-        return cls([_bar(hour) for hour in day])
+        delivered = sum(hour.ended.get("delivered", 0) - hour.ended.get("reopened", 0) for hour in day)
+        return cls([_bar(hour) for hour in day], delivered)
 
     @property
     def total(self) -> Bar:
