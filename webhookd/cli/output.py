@@ -13,6 +13,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from webhookd.clock import span
+from webhookd.encoding import visible
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -31,13 +32,6 @@ STYLES = {
 }
 
 _BAR_AFTER = 0.5  # seconds
-
-# Control characters, and the marks that reverse the text after them.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def one_line(text: str) -> str:
@@ -72,12 +66,12 @@ def say(*spans: Span, err: bool = False) -> None:
     if stream.isatty():
         console(err).print(_text(spans), soft_wrap=True)
     else:
-        print(printable("".join(map(text_of, spans))), file=stream, flush=True)
+        print(visible("".join(map(text_of, spans))), file=stream, flush=True)
 
 
 def quote(text: str) -> None:
     """Print someone else's text, indented so that no line of it can pass for one of ours."""
-    say(textwrap.indent(printable(text.replace("\r\n", "\n")).rstrip(), "  "))
+    say(textwrap.indent(visible(text.replace("\r\n", "\n")).rstrip(), "  "))
 
 
 def warn(message: str) -> None:
@@ -127,7 +121,7 @@ def console(err: bool) -> "Console":
 def _text(spans: Iterable[Span]) -> "Text":
     from rich.text import Text
 
-    return Text.assemble(*((printable(text_of(each)), style_of(each)) for each in spans))
+    return Text.assemble(*((visible(text_of(each)), style_of(each)) for each in spans))
 
 
 def text_of(cell: Span) -> str:
@@ -157,7 +151,7 @@ class Table:
         from rich.text import Text  # Rich is slow to import, and `--help` does not need it
 
         # Rich reads no markup in a Text, so an event's words stay as they are.
-        cells = [[Text(printable(one_line(text_of(cell))), style_of(cell)) for cell in row] for row in rows]
+        cells = [[Text(visible(one_line(text_of(cell))), style_of(cell)) for cell in row] for row in rows]
         if cells and not self._begun:
             self._begun = True
             cells.insert(0, [Text("" if name == NOTE else name.upper(), "bold") for name in self._headers])

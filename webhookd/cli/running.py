@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from webhookd.cli.options import duration
-from webhookd.cli.output import complain, one_line, printable, say
+from webhookd.cli.output import complain, one_line, say
 from webhookd.clock import iso
 from webhookd.config import owner
+from webhookd.encoding import visible
 from webhookd.presence import anyone_alive
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))
         line = f"{moment} {record.levelname.lower():<7} {one_line(record.getMessage())}"
-        return printable(f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line)
+        return visible(f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line)
 
 
 class _Json(logging.Formatter):

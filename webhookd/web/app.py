@@ -86,7 +86,7 @@ def _refusal(path: str, error: WebhookdError | HTTPException | RequestValidation
     if isinstance(error, WebhookdError):
         return as_refusal(error)
     if isinstance(error, RequestValidationError):
-        return Refusal(400, "; ".join(f"{each['loc'][1]}: {each['msg']}" for each in error.errors()))
+        return Refusal(400, "; ".join(dict.fromkeys(_in_words(path, each) for each in error.errors())))
     if intake.ROUTE.fullmatch(path):  # the gate takes its POSTs, so the router does not know it
         return Refusal(405, "events must be sent with POST", {"allow": "POST"})
     message = "there is nothing at this address" if error.status_code == 404 else error.detail.lower()
@@ -95,3 +95,13 @@ def _refusal(path: str, error: WebhookdError | HTTPException | RequestValidation
     if error.status_code == 405 and methods:
         return Refusal(405, message, {"allow": ", ".join(sorted(methods))})
     return Refusal(error.status_code, message, error.headers)
+
+
+def _in_words(path: str, fault: dict[str, Any]) -> str:
+    """The validator's own words suit a programmer, and not someone who followed a damaged link."""
+    name = fault["loc"][1]
+    if name == "cursor":
+        return "the cursor in this address names no page of this list; start again from the first"
+    if path.startswith(_FOR_PROGRAMS):
+        return f"{name}: {fault['msg']}"
+    return f"this address {'lacks its' if fault['type'] == 'missing' else 'has a wrong'} {name}"
