@@ -1,5 +1,6 @@
 """Signing keys, the schemes that sign a request, and checking a signature as a receiver does."""
 
+import re
 import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -48,6 +49,14 @@ def standard_key(secret: str) -> bytes | Ed25519PrivateKey | Ed25519PublicKey:
     if secret.startswith(PUBLIC):
         return Ed25519PublicKey.from_public_bytes(_read_key(PUBLIC, secret, _KEY_BYTES))
     return secret_bytes(secret)
+
+
+def as_shared(secret: str) -> str:
+    """Any text as a `whsec_` secret. One that is not well formed stands for its own bytes."""
+    with suppress(ValueError):
+        if secret.startswith(SHARED) and _read_key(SHARED, secret):
+            return secret
+    return _write_key(SHARED, secret_bytes(secret))
 
 
 def secret_bytes(secret: str) -> bytes:
@@ -100,7 +109,7 @@ def hmac_sha256(key: bytes) -> Mac:
 
 
 def _hermes(secrets: Sequence[str]) -> Signer:
-    macs = [(HERMES + suffix, V2 + suffix, mac) for suffix, mac in _macs_by_suffix(secrets, "hermes")]
+    macs = [(HERMES + suffix, V2 + suffix, mac) for suffix, mac in _macs_by_suffix(secrets)]
 
     def sign(delivery_id: str, timestamp: str, body: bytes) -> Headers:
         headers = [(TIMESTAMP, timestamp)]
@@ -113,7 +122,7 @@ def _hermes(secrets: Sequence[str]) -> Signer:
 
 
 def _github(secrets: Sequence[str]) -> Signer:
-    macs = _macs_by_suffix(secrets, "github")
+    macs = _macs_by_suffix(secrets)
 
     def sign(delivery_id: str, timestamp: str, body: bytes) -> Headers:
         return [(GITHUB + suffix, "sha256=" + mac(b"", body).hex()) for suffix, mac in macs]
@@ -141,9 +150,7 @@ def _standard_version(secret: str) -> tuple[str, Mac]:
     return "v1", hmac_sha256(key)
 
 
-def _macs_by_suffix(secrets: Sequence[str], scheme: str) -> list[tuple[str, Mac]]:
-    if any(secret.startswith((PRIVATE, PUBLIC)) for secret in secrets):
-        raise ValueError(f"an Ed25519 key cannot make a {scheme} signature; use `signature: standard` alone")
+def _macs_by_suffix(secrets: Sequence[str]) -> list[tuple[str, Mac]]:
     return [
         (suffix, hmac_sha256(secret_bytes(each))) for suffix, each in zip(SUFFIXES, secrets, strict=False)
     ]
@@ -155,6 +162,37 @@ SCHEMES: dict[str, Callable[[Sequence[str]], Signer]] = {
     "standard": _standard,
     "github": _github,
 }
+
+# The signature's own item in a list such as `t={timestamp},v1={hex}`.
+_LISTED = re.compile(r"(?:[\w-]+=[^,;]+([,;] ?))+([\w-]+=\{(?:hex|base64)\})")
+
+
+def has_room_for_several(value: str) -> bool:
+    """Whether a header of this form can hold a signature from each secret, as Stripe's does."""
+    return _LISTED.fullmatch(value) is not None
+
+
+def own_scheme(header: str, signs: str, value: str, secrets: Sequence[str]) -> Signer:
+    """The key is a secret's own text, also if it begins with `whsec_`.
+
+    Where `value` has no room for several, the last secret signs. It is also the last in a list, which is
+    the one that a receiver sees if it reads the list into a map.
+    """
+    before, _, after = signs.partition("{body}")
+    listed = _LISTED.fullmatch(value)
+    templates = [value, *[listed[1] + listed[2]] * (len(secrets) - 1)] if listed else [value]
+    macs = [hmac_sha256(secret_bytes(secret)) for secret in secrets[-len(templates) :]]
+
+    def sign(delivery_id: str, timestamp: str, body: bytes) -> Headers:
+        fields = {"id": delivery_id, "timestamp": timestamp}
+        prefix, rest = before.format_map(fields).encode(), body + after.format_map(fields).encode()
+        text = ""
+        for template, mac in zip(templates, macs, strict=True):
+            digest = mac(prefix, rest)
+            text += template.format(hex=digest.hex(), base64=b64encode(digest).decode(), **fields)
+        return [(header, text)]
+
+    return sign
 
 
 # The receiver's side: is this request from someone who holds the key, and is it recent?

@@ -8,6 +8,7 @@ from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from tests.tenants.parts import emit, rows
 from webhookd.outbox import capacity
+from webhookd.outbox.entries import TENANTS_FORMS
 from webhookd.outbox.history import retention
 from webhookd.outbox.queue import repairs as queue_repairs
 from webhookd.tenants import endpoints as tenants
@@ -22,6 +23,8 @@ def holdings(rig):
     # A memo that lasts for minutes only lets a transaction see whether its commit got through.
     soon = rig.clock.now() + 3000
     tables["webhookd_memos"] = [row for row in tables["webhookd_memos"] if row.expires_at > soon]
+    # Which settings each worker has is part of what `webhookd_workers` says.
+    tables["webhookd_memos"] = [row for row in tables["webhookd_memos"] if row.key != TENANTS_FORMS]
     return tables, rig.instance.database.read(capacity.used)
 
 

@@ -365,6 +365,13 @@ def _tenants_rate(given: str | float) -> float:
     return per_second
 
 
+def _tenants_secret(secret: str) -> str:
+    """HMAC pads its key with zero bytes, so a key made of them is the empty key."""
+    if not secret.encode().strip(b"\0 \t\r\n*"):
+        raise ValueError("is empty, or only a mask; leave it out to get a new one")
+    return secret
+
+
 _EventName = Annotated[str, Meta(max_length=200)]
 _HeaderName = Annotated[str, Meta(max_length=100)]
 TENANTS_URL = Kind(_at_most(2048), "text of at most 2,048 characters", check=_tenants_url)
@@ -383,4 +390,4 @@ TENANTS_LABEL = Kind(
 )
 TENANTS_FLAG = Kind(bool, "true or false")
 TENANTS_RATE = Kind(_at_most(40) | float, "a rate such as 5/s or 30/m", check=_tenants_rate)
-TENANTS_SECRET = Kind(_at_most(200), "whsec_ and then 24 to 64 bytes in base64", check=str.strip)
+TENANTS_SECRET = Kind(_at_most(1024), "text of at most 1,024 characters", check=_tenants_secret)

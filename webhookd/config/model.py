@@ -20,6 +20,8 @@ from webhookd.config.environment import Environment
 from webhookd.config.kinds import COUNT, DELAY, DOLLARS, DURATION, FLAG, LABEL, PATHS, SIZE, TIME_OF_DAY, ZONE
 from webhookd.config.patterns import Patterns
 from webhookd.config.schema import Fields, Key, Kind, Record, key, keys_of, mapping, read_record, text
+from webhookd.config.signatures import FIXED_HEADERS, Signature, signature_kind, signed_headers
+from webhookd.errors import EntryError
 
 Order = Literal["session", "endpoint", "none"]
 Networks = tuple[IPv4Network | IPv6Network, ...]
@@ -175,11 +177,7 @@ class Endpoint:
         name="previous_secret_env",
         secret=True,
     )
-    signature: tuple[str, ...] = key(
-        kinds.list_of(kinds.WORD, "a scheme, such as hermes, or a list", min_length=1),
-        "How requests are signed",
-        ("hermes",),
-    )
+    signature: Signature = key(signature_kind("signature"), "How requests are signed", ("hermes",))
     headers: Mapping[str, str] = key(
         kinds.HEADERS, "A map of extra headers, in ASCII", {}, secret=True, tenant=kinds.TENANTS_HEADERS
     )
@@ -227,6 +225,10 @@ class Endpoint:
     # Only a tenant's endpoint has these. Its `name` is its id, and none of its values is a template.
     tenant: str | None = None
     previous_secret_until: float | None = None  # when `previous_secret` stops signing
+    # Those that were made and replaced again during that overlap, each with the time at which it stops.
+    interim_secrets: tuple[tuple[str, float], ...] = field(default=(), repr=False)
+    data_alone: bool = False  # `tenants.body: data`
+    fixed_headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # `tenants.headers`
     allow_networks: Networks | None = None  # It may reach these and public addresses; with None, any at all.
     allow_http: bool = True
     disable_after: float = 72 * _HOUR
@@ -272,6 +274,10 @@ class Tenants(Record):
     max_endpoints: int = key(kinds.whole_number(1, 1000), "The most endpoints that one tenant can have", 20)
     retry: Retry = key(TenantsRetry, "When to try a tenant's endpoint again", TenantsRetry())
     disable_after: float = key(DELAY, "How long an endpoint may do nothing but fail", 72 * _HOUR)
+    body: str = key(kinds.one_of("standard", "data"), "The shape of the body", "standard")
+    signature: Signature = key(signature_kind("tenants.signature"), "How requests are signed", ("standard",))
+    headers: Mapping[str, str] = key(FIXED_HEADERS, "A map of headers for every request", {}, secret=True)
+    reserved_headers: frozenset[str] = frozenset()  # what those two set, in lower case
 
     @classmethod
     def from_keys(cls, given: dict[str, Any], env: Environment) -> Self:
@@ -280,7 +286,19 @@ class Tenants(Record):
         retry, part = tenants.retry, tenants.disable_after / cls.disable_after
         if part < 1 and retry.max_delay == TenantsRetry.max_delay:
             retry = replace(retry, max_delay=max(retry.max_delay * part, retry.first_delay))
-        return replace(tenants, retry=retry)
+        return replace(tenants, retry=retry, reserved_headers=tenants._headers_set())
+
+    def _headers_set(self) -> frozenset[str]:
+        if self.signature == Tenants.signature and not self.headers:
+            return frozenset()  # No tenant can set a `webhook-` header in any case.
+        try:
+            signed = signed_headers(self.signature, self.headers, ["X-Request-ID"])
+        except ValueError as error:
+            raise EntryError("tenants.signature", f"tenants.signature: {error}") from None
+        for name in self.headers:
+            if name.lower() in (*signed, "x-request-id"):
+                raise EntryError("tenants.headers", f"tenants.headers: {name} is set by webhookd; remove it")
+        return frozenset([*signed, *map(str.lower, self.headers)])
 
 
 @dataclass(frozen=True)

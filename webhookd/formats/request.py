@@ -13,6 +13,8 @@ import msgspec
 
 from webhookd import __version__, jsontext
 from webhookd.config.model import Endpoint
+from webhookd.config.secrecy import looks_like_token, names_a_secret, names_an_id
+from webhookd.config.signatures import OwnScheme
 from webhookd.config.urls import show_url
 from webhookd.errors import EntryError, NothingToSend, RenderError
 from webhookd.event import PROMPT_RESOLVED, Message
@@ -20,13 +22,13 @@ from webhookd.formats import Format, escaping, find_format
 from webhookd.formats.base import Render, RenderBatch
 from webhookd.formats.body import Body, compose, compose_unparsed, fit
 from webhookd.redaction import MASK
-from webhookd.signing import SCHEMES, Headers, Signer
+from webhookd.signing import PRIVATE, PUBLIC, SCHEMES, Headers, Signer, as_shared, own_scheme
 
 # What all requests to one endpoint share, worked out once.
 
 NDJSON = "application/x-ndjson"
 _USER_AGENT = f"Hermes-Agent-Outbound-Webhook webhookd/{__version__}"
-_PER_ATTEMPT = ("Content-Length", "X-Hermes-Event", "X-Hermes-Delivery", "X-Request-ID", "X-Webhookd-Hops")
+PER_ATTEMPT = ("Content-Length", "X-Hermes-Event", "X-Hermes-Delivery", "X-Request-ID", "X-Webhookd-Hops")
 
 Address = Callable[[Body], tuple[str, Headers]]
 
@@ -43,12 +45,15 @@ class Plan:
     render_batch: RenderBatch | None  # None: a batch is the usual bodies, as an array or as lines
     counts_hops: bool  # a tenant is no relay, and is not told how its event travelled
     appends_keys: bool  # the body is the stored event with keys added, so the event need not be parsed
+    filled_headers: Headers  # those of `tenants.headers` that have fields
     signers: list[Signer]
-    later_signers: list[Signer]  # those without the previous secret, which take over at `rotation_ends`
-    rotation_ends: float
+    overlaps: list[tuple[float, list[Signer]]]  # Until each of these times, old secrets sign too.
 
     def signers_at(self, now: float) -> list[Signer]:
-        return self.signers if now < self.rotation_ends else self.later_signers
+        for ends, signers in self.overlaps:
+            if now < ends:
+                return signers
+        return self.signers
 
 
 _plans: WeakKeyDictionary[Endpoint, Plan] = WeakKeyDictionary()
@@ -74,9 +79,12 @@ def address_templates(endpoint: Endpoint) -> list[str]:
 def _new_plan(endpoint: Endpoint) -> Plan:
     format = find_format(endpoint.format)
     url, basic = _split_credentials(endpoint.url) if format.http else (endpoint.url, None)
-    signers = _signers(endpoint, endpoint.previous_secret)
-    until = endpoint.previous_secret_until
-    headers = _headers(endpoint, format, basic, signers)
+    ends = sorted({until for _, until in _old_secrets(endpoint)})
+    overlaps = [(each, _signers(endpoint, each)) for each in ends]
+    signers = _signers(endpoint, None)
+    headers = _headers(endpoint, format, basic, overlaps[0][1] if overlaps else signers)
+    filled = [(name, text) for name, text in endpoint.fixed_headers.items() if "{" in text]
+    headers = [each for each in headers if each not in filled]
     render = _no_body if endpoint.method == "GET" else format.renderer(endpoint)
     return Plan(
         format=format,
@@ -87,9 +95,9 @@ def _new_plan(endpoint: Endpoint) -> Plan:
         render_batch=format.batch_renderer(endpoint) if endpoint.batch and format.batch_renderer else None,
         counts_hops=endpoint.tenant is None,
         appends_keys=render is jsontext.dumps and endpoint.fields is None and not endpoint.omit,
+        filled_headers=filled,
         signers=signers,
-        later_signers=signers if until is None else _signers(endpoint, None),
-        rotation_ends=math.inf if until is None else until,
+        overlaps=overlaps,
     )
 
 
@@ -106,11 +114,12 @@ def _headers(endpoint: Endpoint, format: Format, basic: str | None, signers: lis
     if authorization := f"Bearer {endpoint.bearer}" if endpoint.bearer else basic:
         headers["Authorization"] = authorization
     signed = [name for sign in signers for name, _ in sign("", "", b"")]
-    ours = {name.lower() for name in (*_PER_ATTEMPT, *signed)}
+    ours = {name.lower() for name in (*PER_ATTEMPT, *signed)}
     for name in endpoint.headers:
         if name.lower() in ours:
             raise EntryError("headers", f"headers: {name} is set by webhookd; remove it")
-    merged = {name.lower(): (name, value) for name, value in (*headers.items(), *endpoint.headers.items())}
+    given = (*headers.items(), *endpoint.headers.items(), *endpoint.fixed_headers.items())
+    merged = {name.lower(): (name, value) for name, value in given}
     if endpoint.oauth2 and "authorization" in merged:
         raise EntryError(
             "oauth2", "oauth2 sets Authorization; remove bearer_env, that header or the URL's user:password@"
@@ -129,15 +138,39 @@ def _address(format: Format, url: str, headers: Headers, endpoint: Endpoint) -> 
     )
 
 
-def _signers(endpoint: Endpoint, previous_secret: str | None) -> list[Signer]:
+def _old_secrets(endpoint: Endpoint) -> list[tuple[str, float]]:
+    """Each with the time at which it stops signing. The last is the one that the receiver had first."""
+    until = math.inf if endpoint.previous_secret_until is None else endpoint.previous_secret_until
+    previous = [(endpoint.previous_secret, until)] if endpoint.previous_secret else []
+    return [*endpoint.interim_secrets, *previous]
+
+
+def _signers(endpoint: Endpoint, until: float | None) -> list[Signer]:
+    """With the old secrets that last `until` then. With None, the secret signs alone."""
     if not endpoint.secret:
         return []
-    secrets = [secret for secret in (endpoint.secret, previous_secret) if secret]
+    old = [secret for secret, ends in _old_secrets(endpoint) if until is not None and ends >= until]
+    # A header with room for one keeps the previous secret to the end of its overlap, since a receiver
+    # that has not been changed yet knows no other.
+    sole = endpoint.previous_secret if endpoint.previous_secret in old else endpoint.secret
     try:
-        return [SCHEMES[name](secrets) for name in dict.fromkeys(endpoint.signature)]
+        return [_signer(endpoint, scheme, [endpoint.secret, *old], sole) for scheme in endpoint.signature]
     except ValueError as error:
         key = "secret_env" if "secret_env" in endpoint.keys else "secret"
         raise EntryError(key, f"cannot sign: {error}") from None
+
+
+def _signer(endpoint: Endpoint, scheme: str | OwnScheme, secrets: list[str], sole: str) -> Signer:
+    """A tenant's secret may be any text. Of the operator's, one that looks like an Ed25519 key is one."""
+    is_tenants = endpoint.tenant is not None
+    if scheme == "standard":
+        return SCHEMES["standard"](list(map(as_shared, secrets)) if is_tenants else secrets)
+    if not is_tenants and any(secret.startswith((PRIVATE, PUBLIC)) for secret in secrets):
+        raise ValueError(f"an Ed25519 key cannot make a {scheme} signature; use `signature: standard` alone")
+    if isinstance(scheme, OwnScheme):
+        ordered = [*(secret for secret in secrets if secret != sole), sole]
+        return own_scheme(scheme.header, scheme.signs, scheme.value, ordered)
+    return SCHEMES[scheme]([sole] if is_tenants else secrets)
 
 
 def _split_credentials(url: str) -> tuple[str, str | None]:
@@ -248,6 +281,8 @@ def _signed(request: Request, plan: Plan, request_id: str, name: str, hops: int,
     headers.append(("X-Request-ID", request_id))
     if plan.counts_hops:
         headers.append(("X-Webhookd-Hops", str(hops + 1)))
+    for header, text in plan.filled_headers:
+        headers.append((header, text.format(id=request_id, timestamp=int(now), event=_name_in_header(name))))
     for sign in plan.signers_at(now):
         headers += sign(request_id, str(int(now)), request.body)
     return request
@@ -280,9 +315,17 @@ def _shown_url(endpoint: Endpoint, url: str) -> str:
     return "".join(value if own == _PLACEHOLDER else mask for own, value, mask in parts)
 
 
+def _is_credential(name: str, text: str) -> bool:
+    """Of `tenants.headers`, which every tenant is sent. Most say what the request is, and are shown."""
+    if "{" in text or names_an_id(name) or name.lower() == "user-agent":
+        return False
+    return names_a_secret(name) or any(map(looks_like_token, text.split()))
+
+
 def _shown_headers(endpoint: Endpoint, headers: Headers) -> Headers:
     from_event = set(filter(_EVENT_VALUE.fullmatch, address_templates(endpoint)))
     own = {name.lower() for name, text in endpoint.headers.items() if text not in from_event}
-    private = {"authorization", *own} - {"content-type"}
+    fixed = {name.lower() for name, text in endpoint.fixed_headers.items() if _is_credential(name, text)}
+    private = {"authorization", *own, *fixed} - {"content-type"}
     shown = [(name, MASK if name.lower() in private else value) for name, value in headers]
     return [*shown, ("Authorization", MASK)] if endpoint.oauth2 else shown  # the HTTP client adds the token

@@ -1,15 +1,17 @@
 """Which form of a config's entry is in force, when processes with different configs share an outbox.
 
 The newest form is, for as long as a worker that has it is alive. Other workers leave the endpoint alone.
+The settings that shape tenants' requests count as one entry, which stands for all tenants' endpoints.
 """
 
-from collections.abc import Collection, Mapping
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 from sqlalchemy import Connection
 
-from webhookd.config.model import Endpoint
-from webhookd.outbox import endpoints
+from webhookd.config.model import Endpoint, Tenants
+from webhookd.outbox import endpoints, memos
 from webhookd.outbox.endpoints import PAUSED_BY_HAND, EndpointState, Version
 from webhookd.outbox.queue import order
 from webhookd.policy import Health, Moment
@@ -43,7 +45,7 @@ def adopt(
         if name not in known
         or known[name].outdates(entry)
         or worker not in known[name].followers
-        or _version(known[name], entry, written, moment) not in known[name].versions
+        or _version(known[name].versions, entry.fingerprint, written, moment) not in known[name].versions
     }
     unsettled |= {name: None for name in known.keys() - entries.keys() if worker in known[name].followers}
     endpoints.create(connection, unsettled)
@@ -54,7 +56,8 @@ def adopt(
             state.followers = others
             continue
         # An entry that cannot be used, as when one process lacks a variable, must not stop other workers.
-        version, followers = _version(state, entry, written, moment), [] if entry.hold else [worker]
+        version = _version(state.versions, entry.fingerprint, written, moment)
+        followers = [] if entry.hold else [worker]
         is_newest = not state.versions or version.since > state.versions[-1].since
         earlier = [each for each in state.versions if each != version]
         if not state.outdates(entry):
@@ -104,11 +107,63 @@ def start_afresh(connection: Connection, state: EndpointState, moment: Moment) -
         state.look_again()
 
 
-def _version(state: EndpointState, entry: Endpoint, written: Written, moment: Moment) -> Version:
+class _TenantsForms(msgspec.Struct):
+    in_force: str = ""
+    versions: list[Version] = []  # the newest last
+    workers: dict[int, Version] = {}
+
+
+TENANTS_FORMS = memos.key("forms", "tenants")
+_FOR_GOOD = 100 * 365 * 86400.0
+
+
+def tenants_fingerprint(tenants: Tenants) -> str:
+    """As in an entry's, twelve bits notice a new value in a header, but cannot confirm a guess at one."""
+    parts = (tenants.body, tenants.signature, sorted(tenants.headers)), sorted(tenants.headers.items())
+    public, values = (hashlib.sha256(ascii(part).encode()).hexdigest() for part in parts)
+    return public[:12] + values[:3]
+
+
+def adopt_for_tenants(
+    connection: Connection,
+    fingerprint: str,
+    written: Written,
+    worker: int,
+    alive: Collection[int],
+    moment: Moment,
+) -> None:
+    """Note this worker's form, and put in force the newest that a living worker has."""
+
+    def changed() -> _TenantsForms | None:
+        old = _tenants_forms(connection)
+        own = _version(old.versions, fingerprint, written, moment)
+        workers = {id: version for id, version in old.workers.items() if id in alive} | {worker: own}
+        versions = old.versions if own in old.versions else [*old.versions[1 - _VERSIONS_KEPT :], own]
+        newest = max(workers.values(), key=lambda version: version.since)
+        new = _TenantsForms(newest.fingerprint, sorted(versions, key=lambda version: version.since), workers)
+        return None if new == old else new
+
+    if changed():
+        memos.claim(connection, {TENANTS_FORMS: "{}"}, moment.now, _FOR_GOOD)  # This locks the row.
+        if new := changed():
+            text = msgspec.json.encode(new).decode()
+            memos.remember(connection, {TENANTS_FORMS: text}, moment.now, _FOR_GOOD)
+
+
+def is_in_force_for_tenants(connection: Connection, fingerprint: str) -> bool:
+    return _tenants_forms(connection).in_force in ("", fingerprint)
+
+
+def _tenants_forms(connection: Connection) -> _TenantsForms:
+    text = memos.recall(connection, [TENANTS_FORMS], 0).get(TENANTS_FORMS, "{}")
+    return msgspec.json.decode(text, type=_TenantsForms)
+
+
+def _version(versions: Sequence[Version], fingerprint: str, written: Written, moment: Moment) -> Version:
     """A form that was seen before keeps its time, so that restarting an old process does not renew it."""
-    same = entry.fingerprint, written.modified_at
-    known = (each for each in state.versions if (each.fingerprint, each.modified_at) == same)
+    same = fingerprint, written.modified_at
+    known = (each for each in versions if (each.fingerprint, each.modified_at) == same)
     since = moment.now - written.age
-    if state.versions and state.versions[-1].modified_at == written.modified_at:
+    if versions and versions[-1].modified_at == written.modified_at:
         since = moment.now  # The file is the same, so it is this process's environment that is new.
     return next(known, Version(*same, since))

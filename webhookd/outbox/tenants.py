@@ -33,8 +33,9 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     headers: dict[str, str] = {}
     rate_limit: float | None = None  # attempts per second
     timeout: float = Endpoint.timeout
-    previous_secret: str | None = None
+    previous_secret: str | None = None  # the one that was in use when a rotation began
     previous_secret_until: float | None = None
+    interim_secrets: tuple[tuple[str, float], ...] = ()  # as in `Endpoint`, the oldest first
 
     def seal(self, cipher: Cipher) -> bytes:
         return cipher.seal(msgspec.json.encode(self))
@@ -84,11 +85,15 @@ class StoredEndpoint(msgspec.Struct, frozen=True):
             secret=given.secret,
             previous_secret=given.previous_secret,
             previous_secret_until=given.previous_secret_until,
-            headers=given.headers,
+            interim_secrets=given.interim_secrets,
+            # The settings may have reserved a header after the tenant had stored it.
+            headers={k: v for k, v in given.headers.items() if k.lower() not in tenants.reserved_headers},
+            fixed_headers=tenants.headers,
+            data_alone=tenants.body == "data",
             rate_limit=given.rate_limit,
             timeout=given.timeout,
             format="standard",
-            signature=("standard",),
+            signature=tenants.signature,
             retry=tenants.retry,
             disable_after=tenants.disable_after,
             allow_networks=tenants.allow_networks,

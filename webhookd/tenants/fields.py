@@ -104,8 +104,13 @@ def _value(name: str, given: Any, allowed: Tenants) -> Any:
     value = _read(name, given)
     if name == "url" and (problem := url_problem(value, allowed)):
         raise FieldError(name, f"url {problem}")
-    if name == "secret" and not _is_standard(value):
-        raise FieldError(name, f"secret must be {TENANT_FIELDS[name][0].must_be}")
+    if name == "headers":
+        for header in value:
+            if header.lower() in allowed.reserved_headers and value[header] != HIDDEN:
+                raise FieldError(name, f"headers cannot set {quoted(header)}, which is reserved")
+    # Another scheme comes with secrets from another sender, in which even a space counts.
+    if name == "secret" and allowed.signature == ("standard",) and not _is_standard(value := value.strip()):
+        raise FieldError(name, "secret must be whsec_ and then 24 to 64 bytes in base64")
     return value
 
 

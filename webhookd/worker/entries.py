@@ -34,6 +34,8 @@ class Entries:
         self.keys_since = 0.0  # When its encryption keys were configured, by the outbox's clock.
         self._database, self._worker = database, worker
         self._tenants: OrderedDict[str, Endpoint] = OrderedDict()
+        self._tenants_form = entries.tenants_fingerprint(intake.config.settings.tenants)
+        self._yielded_tenants = False  # Another worker has newer settings for their requests.
 
     @property
     def is_alone(self) -> bool:
@@ -54,6 +56,9 @@ class Entries:
     def find(self, connection: Connection, states: Sequence[EndpointState]) -> dict[str, Endpoint]:
         kept, own = self._tenants, self.intake.config.endpoints
         theirs = [state for state in states if state.tenant is not None]
+        if theirs and not entries.is_in_force_for_tenants(connection, self._tenants_form):
+            self._yielded_tenants, theirs = True, []
+            kept.clear()
         stale = [
             s.name for s in theirs if s.name not in kept or s.outdates(kept[s.name]) or kept[s.name].problem
         ]
@@ -85,6 +90,11 @@ class Entries:
         moment = self._database.moment(connection)
         alive = [worker.id for worker in workers.alive(connection, moment.now)]
         self.yielded, complete = entries.adopt(connection, own, written, self._worker, alive, moment)
+        if intake.cipher.key_ids:  # Without a key it sends nothing to tenants.
+            entries.adopt_for_tenants(connection, self._tenants_form, written, self._worker, alive, moment)
+        if self._yielded_tenants and entries.is_in_force_for_tenants(connection, self._tenants_form):
+            self.held = {name: until for name, until in self.held.items() if not is_endpoint_id(name)}
+            self._yielded_tenants = False
         # What it could not send anyway does not keep the worker from being idle.
         self.held |= {name: 0.0 for name in self.yielded if own[name].hold}
         # Keys that come from the process's environment may be any age, so they count as new.

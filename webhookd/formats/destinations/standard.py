@@ -21,7 +21,10 @@ def _renderer(endpoint: Endpoint) -> Render:
             sent["test"] = True
         return jsontext.dumps(sent)
 
-    return render
+    def render_data(body: Body) -> bytes:
+        return jsontext.dumps(body["extra"] | {"test": True} if "test" in body else body["extra"])
+
+    return render_data if endpoint.data_alone else render
 
 
 FORMAT = Format(
