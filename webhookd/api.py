@@ -10,17 +10,18 @@ from datetime import datetime, timedelta
 from enum import Enum
 from inspect import iscoroutinefunction, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from uuid import UUID
 
 from msgspec.structs import replace
 
-from webhookd import djangotests, jsontext
+from webhookd import jsontext
 from webhookd.cipher import Cipher
 from webhookd.clock import Clock
 from webhookd.config import find_config
 from webhookd.config.checks import refine
 from webhookd.config.given import GivenConfig, as_written, given_database
+from webhookd.django import standin
 from webhookd.encoding import Secret, revealed
 from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldError, UsageError
 from webhookd.event import MAX_BYTES, Event, Receipt, TenantId, check_tenant, label_of, to_event
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 
     from webhookd.tenants.portal.mounted import MountedPortal
 
+T = TypeVar("T")
 Duration = str | float | timedelta  # such as "24h", or a number of seconds
 Id = str | int | UUID
 Time = datetime | str | float  # or ISO 8601 text, or seconds since 1970
@@ -128,12 +130,9 @@ class Outbox:
         `transport` is an httpx transport that gets every attempt, in place of the network. Where a file
         names a secret's variable, the secret itself will do: `encryption_key` for `encryption_key_env`.
         """
-        _check_transport(transport)
         # Django's test database, which may be in memory, is not opened any more than the real one is.
-        address = "unused.db" if djangotests.running() else address_of(_decoded(revealed(database)))
-        config = GivenConfig(address, endpoints, refine, settings)
-        if problem := Cipher(config.current.settings).problem:
-            raise ConfigError(problem)
+        address = "unused.db" if standin.running() else address_of(_decoded(revealed(database)))
+        config = given_config(address, endpoints=endpoints, transport=transport, **settings)
         self._open(Instance(config, Clock()), transport, database)
 
     @classmethod
@@ -279,7 +278,7 @@ class Outbox:
         """Deliver in the background for the length of the block. Leaving waits for attempts in flight."""
         from webhookd.worker import Worker
 
-        if djangotests.running() and self._real.transport is None:  # The config's endpoints are real ones.
+        if standin.running() and self._real.transport is None:  # The config's endpoints are real ones.
             yield
             return
         if not self._instance.database.migrates:  # Nothing has looked at the tables yet.
@@ -304,20 +303,27 @@ class Outbox:
 
     @property
     def _instance(self) -> Instance:
-        return djangotests.stand_in(self._real).instance(self._real) if djangotests.running() else self._real
+        return standin.of(self._real).instance(self._real) if standin.running() else self._real
 
     def _open(self, instance: Instance, transport: "AsyncBaseTransport | None", given: Any = None) -> None:
         instance.transport = transport
         self._real = instance
         try:
-            callers.prepare(self._instance.database, None if djangotests.running() else given)
+            callers.prepare(self._instance.database, None if standin.running() else given)
         except BaseException:
             instance.close()
             raise
 
     def _transaction(self, given: Any) -> Any:
         """The connection whose transaction a call joins, or None if the call commits by itself."""
+        if standin.running() and hasattr(given, "in_atomic_block"):
+            standin.of(self._real).join(self._real, given)
+            return None
         return given
+
+    def _observe(self, look: Callable[[Instance], T]) -> T:
+        """How `testing.capture` reads, which async code may use too."""
+        return look(self._instance)
 
     @contextmanager
     def _within(self, connection: Any) -> Iterator[Instance]:
@@ -327,9 +333,6 @@ class Outbox:
                 "this call cannot use an asynchronous connection or session; "
                 "make it inside that one's run_sync, and give it the connection that you get there"
             )
-        if given is not None and djangotests.running() and hasattr(given, "in_atomic_block"):
-            djangotests.stand_in(self._real).join(self._real, given)
-            given = None
         with nullcontext(self._instance) if given is None else within(self._instance, given) as instance:
             yield instance
 
@@ -343,14 +346,21 @@ class Outbox:
     def _prepare(self, events: list[Event]) -> list[Prepared]:
         return self._instance.intake.prepare(events, rules_later=True)
 
-    def _store_within(self, given: Any, events: list[Prepared]) -> list[Receipt] | None:
-        """None if the events are still to be stored, as under Django's test runner."""
-        if djangotests.running() and hasattr(given, "in_atomic_block"):
-            djangotests.stand_in(self._real).join(self._real, given)
-            return None
+    def _store_within(self, given: Any, events: list[Prepared]) -> list[Receipt]:
         instance = self._instance
         with callers.joined(given, instance.database, on_commit=instance.wake_workers) as connection:
             return instance.limits.accept_within(connection, instance.intake, events)
+
+
+def given_config(
+    address: str, /, *, endpoints: Sequence[Mapping[str, Any]] = (), transport: object = None, **settings: Any
+) -> GivenConfig:
+    """Check the arguments of an Outbox, and open nothing."""
+    _check_transport(transport)
+    config = GivenConfig(address, endpoints, refine, settings)
+    if problem := Cipher(config.current.settings).problem:
+        raise ConfigError(problem)
+    return config
 
 
 @contextmanager

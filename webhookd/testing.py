@@ -7,6 +7,7 @@ from typing import Any
 
 from webhookd import jsontext
 from webhookd.api import Outbox, captures
+from webhookd.instance import Instance
 from webhookd.outbox.history import stored
 from webhookd.outbox.queue.enqueue import readable
 
@@ -43,12 +44,12 @@ class _Captured(Sequence[CapturedEvent]):
         self.final: list[CapturedEvent] | None = None
         self.event_ids: dict[str, str] = {}
         self._outbox = outbox
-        self._before = outbox._instance.database.read(stored.latest)
+        self._before = outbox._observe(lambda instance: instance.database.read(stored.latest))
 
     def read(self) -> list[CapturedEvent]:
-        if self.final is not None:
-            return self.final
-        instance = self._outbox._instance
+        return self._outbox._observe(self._stored) if self.final is None else self.final
+
+    def _stored(self, instance: Instance) -> list[CapturedEvent]:
         events: dict[int, CapturedEvent] = {}
         for row in instance.database.read(lambda connection: stored.since(connection, self._before)):
             if row.seq not in events:

@@ -83,7 +83,7 @@ def joined(given: Any, database: Database, on_commit: Callable[[], None]) -> Ite
 
     A WebhookdError from the block is taken for a refusal that has written nothing.
     """
-    caller = _find(given, database)
+    caller = given if isinstance(given, Trusted) else _find(given, database)
     connection = caller.connection
     alone = _autocommits(connection)
     with caller.guarded(), _transaction(connection, on_commit) if alone else nullcontext():
@@ -260,6 +260,13 @@ class _Django(_Caller):
     def forbid_commit(self) -> None:
         if not self._django.get_autocommit():
             self._django.needs_rollback = True  # as when a model's `save` fails
+
+
+class Trusted(_Django):
+    """Django's connection where it is the outbox's only one, so that there is none to compare it with."""
+
+    def finds_tables(self, database: Database) -> bool:
+        return True
 
 
 @cache

@@ -20,15 +20,16 @@ T = TypeVar("T")
 BRIEF, LONG = 10.0, 120.0
 
 # The queue swings between empty and huge faster than statistics follow, so plans must use indexes.
+PLANNER = """set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+    set_config('jit', 'off', true)"""
 # The idle timeout stops a frozen process from holding an endpoint's lock.
 # With `synchronous_commit` off, a crash of the server would lose events that had been accepted.
 # The first column changes with the primary, even where a pooler keeps our connection open.
 _SETTINGS = """SELECT
     CASE current_setting('transaction_read_only') WHEN 'off' THEN pg_postmaster_start_time()::text END,
     set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'), true),
-    set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
-    set_config('jit', 'off', true), set_config('lock_timeout', '{lock:.0f}ms', true),
+    {planner}, set_config('lock_timeout', '{lock:.0f}ms', true),
     set_config('idle_in_transaction_session_timeout', '{idle}', true)"""
 _TRIES_FOR_A_CONNECTION = 4
 
@@ -187,7 +188,7 @@ class Postgres:
     def _begin(self, connection: Connection, patience: float, *, idle: str) -> None:
         driver: Any = connection.connection.driver_connection
         driver.patience = BRIEF  # The first statement shows soon whether the server answers at all.
-        settings = _SETTINGS.format(lock=min(patience, LONG) * 500, idle=idle)
+        settings = _SETTINGS.format(planner=PLANNER, lock=min(patience, LONG) * 500, idle=idle)
         self.server = connection.exec_driver_sql(settings).scalar()
         driver.patience = patience
 

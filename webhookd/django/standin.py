@@ -1,4 +1,4 @@
-"""The outbox that stands in for the real one while Django runs an application's tests.
+"""What stands in for a plain Outbox while Django runs tests. The app's own `outbox` needs none of it.
 
 Django swaps its own database for one that tests may spoil, but a config still names the real one, whose
 worker would deliver what a test emits. So every call goes to a temporary SQLite file. That file cannot
@@ -35,7 +35,7 @@ def running() -> bool:
     )
 
 
-def stand_in(real: Instance) -> "StandIn":
+def of(real: Instance) -> "StandIn":
     """The outboxes of one config share it, as they would their database. A parallel worker has its own."""
     return _stand_in(real.config.path, os.getpid())
 
@@ -87,7 +87,8 @@ class StandIn:
 
     def _open(self, real: Instance) -> Instance:
         # With no write-ahead log, the one file is the whole outbox.
-        settings = replace(real.config.settings, database=f"{sqlite_url(self._file)}?journal=delete")
+        url = f"{sqlite_url(self._file)}?journal=delete"
+        settings = replace(real.config.settings, database=url, migrate=True)
         config = replace(real.config, settings=settings, state_dir=self._file.parent)
         instance = Instance(GivenConfig.of(config), real.clock)
         instance.transport = real.transport
