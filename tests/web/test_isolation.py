@@ -35,7 +35,7 @@ REQUESTS = {
     f"GET {PORTAL}/": [({"tenant": "globex"}, None)],
     f"GET {PORTAL}/endpoint": [(NAME, 404)],
     f"GET {PORTAL}/endpoint/add": [({}, None)],
-    f"POST {PORTAL}/endpoint/add": [(URL | {"tenant": "globex"}, None)],
+    f"POST {PORTAL}/endpoint/add": [({"url": "<url>/new", "tenant": "globex"}, None)],
     f"GET {PORTAL}/endpoint/edit": [(NAME, 404)],
     f"POST {PORTAL}/endpoint/edit": [(NAME | URL, 404)],
     f"POST {PORTAL}/endpoint/enable": [(NAME, 404)],

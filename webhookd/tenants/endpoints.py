@@ -95,8 +95,17 @@ def shown(
 Change = Callable[[StoredEndpoint, Definition, float], tuple[StoredEndpoint, Definition]]
 
 
-def create(instance: Instance, tenant: TenantId, fields: Mapping[str, Any]) -> TenantEndpoint:
-    """The result holds the secret, which cannot be read again."""
+def create(
+    instance: Instance,
+    tenant: TenantId,
+    fields: Mapping[str, Any],
+    *,
+    vet: Callable[[list[TenantEndpoint]], None] | None = None,
+) -> TenantEndpoint:
+    """The result holds the secret, which cannot be read again.
+
+    `vet` is given the tenant's other endpoints while none can be added, and may raise.
+    """
     tenant, allowed = check_tenant(tenant), instance.config.settings.tenants
     values = given_fields.for_creating(fields, allowed)
     event_types.check(values["events"], instance.config.settings.event_types)
@@ -112,6 +121,8 @@ def create(instance: Instance, tenant: TenantId, fields: Mapping[str, Any]) -> T
             raise UsageError(
                 f"no more endpoints can be added, as the limit is {allowed.max_endpoints}; delete one first"
             )
+        if vet:
+            vet([shown(each, {}, cipher, now) for each in others])
         tenants.save(connection, instance.database.moment(connection), new)
 
     instance.database.write(write)

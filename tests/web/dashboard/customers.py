@@ -2,6 +2,7 @@
 
 import html
 import re
+from html.parser import HTMLParser
 
 import httpx
 from msgspec.structs import replace
@@ -49,3 +50,35 @@ def addresses_in(answer):
     """Where each link, form, style and script of the page leads."""
     found = re.findall(r'(?:href|src|action)="([^"#][^"]*)"', answer.text)
     return [str(answer.url.join(html.unescape(each))) for each in found]
+
+
+class Forms(HTMLParser):
+    """A page's POST forms by their address, each with the fields that a browser would send untouched."""
+
+    def __init__(self, answer):
+        super().__init__()
+        self.page, self.found, self._fields, self._area = answer.url, {}, {}, None
+        self.feed(answer.text)
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        if tag == "form":
+            self._fields = {}
+            if given.get("method") == "post":
+                self.found.setdefault(str(self.page.join(given["action"])), self._fields)
+        elif tag == "input" and (given.get("type") != "checkbox" or "checked" in given):
+            self._fields.setdefault(given["name"], []).append(given.get("value", ""))
+        self._area = given["name"] if tag == "textarea" else None
+
+    def handle_data(self, data):
+        if self._area:
+            self._fields[self._area] = [data.replace("\n", "\r\n")]
+
+    def handle_endtag(self, tag):
+        self._area = None
+
+
+def submit(client, page, action="", **typed):
+    """Send the page's first form whose address holds `action`, with these fields changed."""
+    address, fields = next(form for form in Forms(page).found.items() if action in form[0])
+    return client.post(address, data=fields | typed)

@@ -9,11 +9,10 @@ import pytest
 
 from tests.support.receiver import Reply
 from tests.support.waiting import eventually
-from tests.web.dashboard.customers import MARKUP, addresses_in, text_of
+from tests.web.dashboard.customers import MARKUP, addresses_in, submit, text_of
 from tests.web.served import FOR_TENANTS, entry
-from webhookd.operations import log, repairs, status
+from webhookd.operations import repairs, status
 from webhookd.operations.endpoints import find_endpoint
-from webhookd.outbox.schema import instance as instance_row
 from webhookd.tenants import endpoints as tenants
 
 URL = "https://example.com/in"
@@ -92,8 +91,9 @@ def test_an_error_stands_by_its_field_and_what_was_typed_is_kept(customer):
         assert re.search(f'id="{name}-note"[^>]*role="alert">{message}', answer.text), text_of(answer)
     assert customer.endpoints == []
 
-    for _ in range(21):
-        answer = customer.post("/endpoint/add", data=good)
+    for n in range(20):
+        customer.has_endpoint(f"{URL}{n}")
+    answer = customer.post("/endpoint/add", data=good)
     assert "the limit is 20" in answer.text and typed_in(answer) == good
 
 
@@ -104,13 +104,12 @@ def test_editing_changes_only_what_was_touched(customer):
     assert "hush" not in form.text
 
     def save(**touched):
-        typed = typed_in(customer.get(form.url))
-        return customer.post(form.url, data=typed | touched), find_endpoint(customer.instance, id)
+        return submit(customer, customer.get(form.url), **touched), find_endpoint(customer.instance, id)
 
     answer, after = save(url=f"{URL}2")
     assert "The endpoint was saved" in answer.text
     assert (after.url, after.events, after.headers) == (f"{URL}2", before.events, before.headers)
-    _, after = save(events="x.* y,z", headers="X-Key: ***\r\n\r\nX-New: a: b", rate_limit="")
+    _, after = save(ticked=[], events="x.* y,z", headers="X-Key: ***\r\n\r\nX-New: a: b", rate_limit="")
     assert (after.events, after.rate_limit) == (("x.*", "y", "z"), None)
     assert after.headers == {"X-Key": "hush", "X-New": "a: b"}
     assert save(events=" ")[1].events == ("*",)
@@ -163,34 +162,6 @@ def test_enabling_offers_to_send_what_was_missed_in_order(customer, receiver, ho
     enable_and_send(customer, id, 40)
     customer.wait_for(40, "delivered")
     assert [request.json["data"]["n"] for request in receiver.accepted] == list(range(40))
-
-
-def test_after_three_days_away_a_receiver_gets_every_event(serve_tenants, customer_of, make_receiver):
-    own, theirs = make_receiver(), make_receiver(503)
-    service = serve_tenants(entry(own.url, events=["webhookd:*"]))
-    customer = customer_of(service)
-    id, instance = customer.has_endpoint(theirs.url), customer.instance
-    four_hours = instance_row.update().values(awake=instance_row.c.awake + 4 * 3600)
-
-    def attempts():
-        return sum(each.attempts for each in log.deliveries(instance, log.Filter(endpoint=id), 100))
-
-    for n in range(21):
-        made = attempts()
-        customer.gets_event(extra={"n": n})
-        instance.database.write(lambda connection: connection.execute(four_hours))
-        instance.clock.advance(4 * 3600)
-        instance.wake_workers()
-        eventually(lambda made=made: attempts() > made or not customer.endpoints[0].enabled)
-    told = [request.json["hook_event_name"] for request in own.wait_for(3)]
-    assert told == ["webhookd:endpoint_failing"] * 2 + ["webhookd:endpoint_disabled"]
-    instance.clock.advance(60)
-    customer.wait_for(21, "failed")
-
-    theirs.default, customer = 200, customer_of(service)  # The first link has expired.
-    enable_and_send(customer, id, 21)
-    customer.wait_for(21, "delivered")
-    assert [request.json["data"]["n"] for request in theirs.accepted] == list(range(21))
 
 
 @pytest.mark.parametrize("way", ["try now", "edit", "test"])

@@ -6,7 +6,8 @@ A change ends in a redirect, so a reload repeats nothing.
 import asyncio
 import re
 import secrets
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,14 +15,19 @@ from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
-from webhookd.errors import FieldError, UsageError, WebhookdError
+from webhookd.config.model import EventType
+from webhookd.errors import UsageError, WebhookdError
+from webhookd.filters import fits
 from webhookd.operations import log, repairs, trial
 from webhookd.operations.trial import Trial
 from webhookd.outbox import Connection, memos
 from webhookd.outbox.tenants import DISABLED_BY_HAND
 from webhookd.tenants import endpoints as tenants
+from webhookd.tenants import event_types
 from webhookd.tenants.endpoints import TenantEndpoint
 from webhookd.tenants.fields import HIDDEN
+from webhookd.tenants.portal import form
+from webhookd.tenants.portal.form import Typed
 from webhookd.tenants.portal.visit import Visit
 from webhookd.web.dashboard import filters, views
 from webhookd.web.inputs import Fields
@@ -62,55 +68,6 @@ def _route(method: str, path: str) -> Callable[[Page], Page]:
     return lambda page: ROUTES.setdefault((method, path), page)
 
 
-Typed = dict[str, str]
-
-_BLANK: Typed = dict.fromkeys(("url", "description", "events", "headers", "rate_limit", "timeout"), "")
-
-
-def _typed(fields: Mapping[str, str]) -> Typed:
-    return {name: fields.get(name, "").replace("\r\n", "\n").strip() for name in _BLANK}
-
-
-def _filled_in(endpoint: TenantEndpoint) -> Typed:
-    return {
-        "url": endpoint.url,
-        "description": endpoint.description,
-        "events": "" if endpoint.events == ["*"] else ", ".join(endpoint.events),
-        "headers": "\n".join(f"{name}: {value}" for name, value in endpoint.headers.items()),
-        "rate_limit": endpoint.rate_limit or "",
-        "timeout": f"{endpoint.timeout:g}s",
-    }
-
-
-def _changes(before: Typed, after: Typed) -> dict[str, Any]:
-    """From the text in an endpoint's form to the fields that the operations take. Raises FieldError.
-
-    A field that was not touched is left out, so a value that the form cannot spell stays as it is. The API
-    can store such a one: an event name with a comma, for example.
-    """
-    return {name: _value(name, text) for name, text in after.items() if text != before[name]}
-
-
-def _value(name: str, text: str) -> Any:
-    if name == "events":
-        return text.replace(",", " ").split() or ["*"]
-    if name == "headers":
-        return _headers(text)
-    return text if name == "url" else text or None
-
-
-def _headers(text: str) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    for line in filter(str.strip, text.split("\n")):
-        name, colon, value = map(str.strip, line.partition(":"))
-        if not colon:
-            raise FieldError("headers", "headers need a line each, written as Name: value")
-        if name in headers:
-            raise FieldError("headers", "headers have the same name twice; join the values with a comma")
-        headers[name] = value
-    return headers
-
-
 class NewSecret(msgspec.Struct):
     endpoint: str
     secret: str | None
@@ -136,43 +93,62 @@ def show_endpoint(visit: Visit) -> Response:
         own=own,
         by_hand=own.disabled_reason == DISABLED_BY_HAND,
         labels=visit.labels,
-        suggestions=views.tenants_event_names(own.events),
+        suggestions=_test_names(visit, own),
+        doubts=event_types.doubts(visit.instance, visit.tenant, own.events),
         **views.endpoint(visit.instance, own.id, visit.tenant),
     )
 
 
 @_route("GET", "/endpoint/add")
 def add_form(visit: Visit) -> Response:
-    return _form(visit, None, _BLANK)
+    return _form(visit, None, Typed(), Typed())
 
 
 @_route("POST", "/endpoint/add")
 def add(visit: Visit) -> Response:
-    fields = visit.fields
-    typed = _typed(fields)
+    sent = form.as_sent(visit.fields)
     try:
-        created = tenants.create(visit.instance, visit.tenant, _changes(_BLANK, typed))
+        given = form.changes(Typed(), sent, Typed())
+        created = tenants.create(visit.instance, visit.tenant, given, vet=partial(_refuse_twins, visit, sent))
     except UsageError as error:
-        return _form(visit, None, typed, error)
+        return _form(visit, None, Typed(), sent, error)
     return _see_secret(visit, NewSecret(created.id, created.secret, rotated=False))
 
 
 @_route("GET", "/endpoint/edit")
 def edit_form(visit: Visit) -> Response:
     own = visit.named_endpoint()
-    return _form(visit, own, _filled_in(own))
+    now = form.filled_in(own, visit.offered)
+    return _form(visit, own, now, now)
 
 
 @_route("POST", "/endpoint/edit")
 def edit(visit: Visit) -> Response:
-    own = visit.named_endpoint()
-    fields = visit.fields
-    typed = _typed(fields)
+    own, sent = visit.named_endpoint(), form.as_sent(visit.fields)
+    now = form.filled_in(own, visit.offered)
+    opened = form.as_opened(visit.fields) or now
     try:
-        tenants.update(visit.instance, own.id, _changes(_filled_in(own), typed), visit.tenant)
+        changes = form.changes(opened, sent, now)
+        if "url" in changes and not form.is_same_url(sent.url, own.url):
+            _refuse_twins(visit, sent, visit.endpoints.values())
+        tenants.update(visit.instance, own.id, changes, visit.tenant)
     except UsageError as error:
-        return _form(visit, own, typed, error)
+        return _form(visit, own, opened, sent, error)
     return visit.see("/endpoint", name=own.id, did="save")
+
+
+class Twins(UsageError):
+    """Other endpoints have the same URL, which is seldom meant."""
+
+    def __init__(self, ids: list[str]) -> None:
+        self.ids = ids
+
+
+def _refuse_twins(visit: Visit, sent: Typed, others: Iterable[TenantEndpoint]) -> None:
+    """The answer names the twins that were asked about, so it counts once, however often it is sent."""
+    ids = [each.id for each in others if form.is_same_url(each.url, sent.url)]
+    if set(ids) - set(visit.fields.getlist("twins")):
+        raise Twins(ids)
 
 
 @_route("POST", "/endpoint/enable")
@@ -217,7 +193,8 @@ def show_secret(visit: Visit) -> Response:
     new = _read_result(visit, ticket, NewSecret)
     own = tenants.get(visit.instance, new.endpoint, visit.tenant)
     secret = new.secret if _is_first_reading(visit, ticket) else None
-    return visit.render("portal/secret.html", own=own, secret=secret, rotated=new.rotated)
+    doubts = [] if new.rotated else event_types.doubts(visit.instance, visit.tenant, own.events)
+    return visit.render("portal/secret.html", own=own, secret=secret, doubts=doubts, rotated=new.rotated)
 
 
 @_route("GET", "/endpoint/delete")
@@ -236,8 +213,8 @@ def delete(visit: Visit) -> Response:
 @_route("POST", "/endpoint/test")
 async def test(visit: Visit) -> Response:
     own = await asyncio.to_thread(visit.named_endpoint)
-    fields = visit.fields
-    event = trial.made_up_for_tenant(fields.get("event", "").strip())
+    name = visit.fields.get("event", "").strip() or (await asyncio.to_thread(_test_names, visit, own))[0]
+    event = trial.made_up_for_tenant(name)
     (found,) = await trial.trial(visit.instance, event, endpoint=own.id, tenant=visit.tenant, force=True)
     ticket = await asyncio.to_thread(_keep_result, visit, Tested(event.name, found))
     return visit.see("/endpoint/test", result=ticket)
@@ -247,15 +224,35 @@ async def test(visit: Visit) -> Response:
 def test_result(visit: Visit) -> Response:
     tested = _read_result(visit, visit.query.get("result", ""), Tested)
     asked = {"name": tested.trial.endpoint, "event": tested.event}
-    return visit.render("trial.html", trial=tested.trial, asked=asked, labels=visit.labels)
+    enabled = all(each.enabled for id, each in visit.endpoints.items() if id == tested.trial.endpoint)
+    return visit.render("trial.html", trial=tested.trial, asked=asked, enabled=enabled, labels=visit.labels)
 
 
 def _form(
-    visit: Visit, own: tenants.TenantEndpoint | None, typed: Typed, error: UsageError | None = None
+    visit: Visit, own: TenantEndpoint | None, opened: Typed, typed: Typed, error: UsageError | None = None
 ) -> Response:
+    # An endpoint's own names keep their boxes, also once they are no longer offered.
+    boxes = dict(visit.offered)
+    boxes |= {name: EventType() for name in opened.ticked + typed.ticked if name not in boxes}
     return visit.render(
-        "portal/form.html", 400 if error else 200, own=own, typed=typed, error=error, hidden=HIDDEN
+        "portal/form.html",
+        400 if error else 200,
+        own=own,
+        opened=opened.encoded() if own else None,
+        typed=typed,
+        boxes=boxes,
+        example=lambda declared: msgspec.json.encode(declared.example).decode(),
+        error=error,
+        twins=error.ids if isinstance(error, Twins) else [],
+        hidden=HIDDEN,
     )
+
+
+def _test_names(visit: Visit, own: TenantEndpoint) -> list[str]:
+    """The events that the endpoint takes: real ones first, since their examples make the better test."""
+    real = [name for name in visit.offered if any(fits(pattern, name) for pattern in own.events)]
+    unknown = [each for each in own.events if not any(fits(each, name) for name in real)]
+    return real + views.tenants_event_names(unknown)
 
 
 def _see_secret(visit: Visit, new: NewSecret) -> Response:

@@ -1,6 +1,7 @@
 """One tenant's request, whichever framework it came through, and what every answer to it has."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,10 @@ from urllib.parse import urlsplit
 
 from starlette.responses import RedirectResponse, Response
 
-from webhookd.config.model import Portal
+from webhookd.config.model import EventType, Portal
 from webhookd.instance import Instance
 from webhookd.tenants import endpoints as tenants
+from webhookd.tenants import event_types
 from webhookd.web.dashboard.rendering import page, with_query
 from webhookd.web.inputs import Fields
 from webhookd.web.refusals import Refusal
@@ -34,6 +36,10 @@ class Visit:
     @cached_property
     def endpoints(self) -> dict[str, tenants.TenantEndpoint]:
         return {each.id: each for each in tenants.list_(self.instance, self.tenant)}
+
+    @cached_property
+    def offered(self) -> Mapping[str, EventType]:
+        return event_types.offered(self.instance, self.tenant)
 
     @property
     def labels(self) -> dict[str, str]:
