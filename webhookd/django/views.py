@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from asgiref.sync import async_to_sync
 from django.core.exceptions import PermissionDenied
 from django.db import connections, transaction
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import include, path
 from django.views.decorators.csrf import csrf_exempt
 
@@ -45,9 +45,12 @@ def portal(*, tenant: Callable[[Any], object], outbox: "Outbox | None" = None) -
         )
         mounted = (app.outbox if outbox is None else outbox).portal(tenant=tenant_of)
         answer = mounted.answer(asked, request, PermissionDenied, Http404)
-        return HttpResponse(answer.body, status=answer.status_code, headers=dict(answer.headers))
+        headers = dict(answer.headers)
+        if location := headers.pop("location", None):  # The test client follows no other kind.
+            return HttpResponseRedirect(location, status=answer.status_code, headers=headers)
+        return HttpResponse(answer.body, status=answer.status_code, headers=headers)
 
-    # The portal writes on connections of its own. On SQLite it would wait for the request's transaction.
+    # Each of the portal's steps commits by itself, so that no lock is held while a test waits for its answer.
     for alias in connections:
         transaction.non_atomic_requests(alias)(view)
     exempt = csrf_exempt(view)
