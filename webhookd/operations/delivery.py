@@ -178,7 +178,11 @@ def request_as_logged(
     opened = [msgspec.structs.replace(each, payload=intake.cipher.open(each.payload)) for each in messages]
     request = shown(intake, endpoint, request_for(endpoint, opened, batch_id, now), tenant)
     # With a valid signature, whoever can read the log could send the request themselves.
-    request.headers.update({name: MASK for name in request.headers if "signature" in name.lower()})
+    signed = [scheme.header for scheme in endpoint.signature if not isinstance(scheme, str)]
+    signed += (
+        name for name in request.headers.keys() - endpoint.fixed_headers if "signature" in name.lower()
+    )
+    request.headers.update({name: MASK for name in signed if name in request.headers})
     return request
 
 
