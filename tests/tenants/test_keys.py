@@ -45,12 +45,12 @@ def test_both_secrets_sign_for_the_overlap_and_then_only_the_new_one(rig, receiv
     rotate("1d")
     assert signed_with() == [True, True]
     rotate("200s")
-    assert signed_with() == [False, True, True]
+    assert signed_with() == [True, True, True]
     assert tenants.get(rig.instance, made.id).previous_secret_until is not None
     rig.clock.advance(201)
-    assert signed_with() == [False, False, True]
-    assert tenants.get(rig.instance, made.id).previous_secret_until is None
+    assert signed_with() == [True, False, True]
     rotate(0)
+    assert tenants.get(rig.instance, made.id).previous_secret_until is None
     assert signed_with() == [False, False, False, True]
 
     for overlap in (-1, "31d", "soon", None, True):

@@ -53,9 +53,10 @@ class TenantEndpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     rate_limit: str | None  # such as 5/s
     timeout: float
     created_at: datetime
-    previous_secret_until: datetime | None  # until when the secret before the last rotation signs too
+    previous_secret_until: datetime | None  # until when the secret that was in use before rotating signs
     problem: str | None  # If it cannot be decrypted, this says so, and what was encrypted is blank.
     secret: str | None = None  # Only creating and rotating return it.
+    interim_secrets_until: datetime | None = None  # the same for those that were replaced during an overlap
 
     def __repr__(self) -> str:
         """It leaves out the secret and the URL, because a repr ends up in logs."""
@@ -70,6 +71,7 @@ def shown(
     except (MissingKeyError, DamagedError):
         given, problem = Definition(url="", secret=""), UNREADABLE
     until = given.previous_secret_until or 0
+    interim = max((ends for _, ends in given.interim_secrets), default=0)
     entry = Endpoint(stored.id, tenant=stored.tenant, enabled=not stored.disabled, problem=problem)
     state = states.get(stored.id) or EndpointState(stored.id, stored.tenant)
     return TenantEndpoint(
@@ -86,6 +88,7 @@ def shown(
         timeout=given.timeout,
         created_at=datetime.fromtimestamp(stored.created_at, UTC),
         previous_secret_until=datetime.fromtimestamp(until, UTC) if until > now else None,
+        interim_secrets_until=datetime.fromtimestamp(interim, UTC) if interim > now else None,
         problem=problem,
         secret=given.secret if with_secret else None,
     )
@@ -168,16 +171,30 @@ def update(
 def rotate_secret(
     instance: Instance, id: str, overlap: object = "24h", tenant: TenantId | None = None
 ) -> TenantEndpoint:
-    """The result holds the new secret. The one before it signs too, for `overlap`; any older one stops."""
+    """The result holds the new secret. The one before it signs too, for `overlap`; 0 ends all others."""
     seconds, secret = read_duration("overlap", overlap, "0s", "30d"), new_secret()
 
     def change(stored: StoredEndpoint, old: Definition, now: float) -> tuple[StoredEndpoint, Definition]:
         if old.secret == secret:  # An earlier try committed, and its reply was lost.
             return stored, old
-        previous, until = (old.secret, now + seconds) if seconds else (None, None)
-        return stored, replace(old, secret=secret, previous_secret=previous, previous_secret_until=until)
+        return stored, replace(_retired(old, now, seconds), secret=secret)
 
     return _change(instance, id, tenant, change, with_secret=True)
+
+
+_MOST_INTERIM = 3  # Each costs a signature in every request.
+
+
+def _retired(old: Definition, now: float, overlap: float) -> Definition:
+    """Someone who missed a new secret rotates again, while their receiver still uses the previous one."""
+    if not overlap:
+        return replace(old, previous_secret=None, previous_secret_until=None, interim_secrets=())
+    interim = tuple((secret, until) for secret, until in old.interim_secrets if until > now)
+    if (old.previous_secret_until or 0) > now:
+        return replace(old, interim_secrets=(*interim, (old.secret, now + overlap))[-_MOST_INTERIM:])
+    return replace(
+        old, previous_secret=old.secret, previous_secret_until=now + overlap, interim_secrets=interim
+    )
 
 
 def delete(instance: Instance, id: str, tenant: TenantId | None = None) -> int:

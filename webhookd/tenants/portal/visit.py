@@ -13,6 +13,7 @@ from webhookd.config.model import EventType, Portal
 from webhookd.instance import Instance
 from webhookd.tenants import endpoints as tenants
 from webhookd.tenants import event_types
+from webhookd.tenants.portal.verifying import Verifying
 from webhookd.web.dashboard.rendering import page, with_query
 from webhookd.web.inputs import Fields
 from webhookd.web.refusals import Refusal
@@ -57,6 +58,7 @@ class Visit:
 
     def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
         values |= {"link": self.link, "query": self.query, "form_token": self.form_token}
+        values["verifying"] = Verifying.under(self.instance.config.settings.tenants)
         look = self.instance.config.settings.portal
         return _page(look, template, status, static=self.static, now=self.instance.clock.now(), **values)
 
