@@ -66,7 +66,7 @@ def advice_on(endpoint: Endpoint, approval_timeout: float | None) -> Iterator[tu
                 elif meant := _meant_path(path, endpoint.events):
                     yield key, f'{key}: these events have no "{path}"; did you mean "{meant}"?'
     if endpoint.events and not any(fnmatchcase(_PROMPT, name) for name in endpoint.events):
-        for key in sorted(endpoint.keys & {"unanswered_after", "clear_when_answered"}):
+        for key in sorted(endpoint.keys & {"unanswered_after", "clear_when_answered", "answer"}):
             yield key, f"{key} applies only to {_PROMPT}; add that to events, or remove {key}"
     elif approval_timeout and (late := [time for time in endpoint.reminders if time >= approval_timeout]):
         yield (

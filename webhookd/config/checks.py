@@ -30,6 +30,7 @@ def refine(endpoint: Endpoint) -> Endpoint:
     _check_options(endpoint, shape)
     _check_request(endpoint, shape)
     _check_batch(endpoint, shape)
+    _check_answer(endpoint)
     _check_signing(endpoint)
     _check_privacy(endpoint)
     defaults = {key: value for key, value in shape.defaults(endpoint).items() if key not in endpoint.keys}
@@ -81,6 +82,21 @@ def _check_batch(endpoint: Endpoint, shape: Format) -> None:
         raise EntryError(
             "batch", "one alert cannot be cleared from a batch; remove batch or clear_when_answered"
         )
+
+
+def _check_answer(endpoint: Endpoint) -> None:
+    if not endpoint.answer:
+        return
+    if endpoint.format != "ntfy":
+        raise EntryError("answer", f"only ntfy has buttons, so format {endpoint.format} takes no answer")
+    if endpoint.batch:
+        raise EntryError(
+            "answer", "a batch tells of many prompts, so it has no buttons; remove batch or answer"
+        )
+    if endpoint.oauth2:
+        raise EntryError("answer", "a button cannot log in with oauth2; use bearer_env, or remove answer")
+    if address_templates(endpoint):
+        raise EntryError("answer", "answers are read with the entry's headers, so those cannot be templates")
 
 
 def _check_signing(endpoint: Endpoint) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
@@ -17,7 +18,7 @@ from webhookd.formats.request import Request, build_batch_request, build_request
 from webhookd.instance import Instance
 from webhookd.outbox.queue.leases import LEASE_MARGIN, LOST, Attempt, Leased, NotSent, Report
 from webhookd.outbox.queue.overdue import expiry_reason
-from webhookd.outcome import Outcome, Result
+from webhookd.outcome import Answer, Outcome, Result
 from webhookd.transports.client import Client
 
 log = logging.getLogger("webhookd")
@@ -47,7 +48,7 @@ class Sender:
         self.intake = instance.intake
         self.configured_at = 0.0  # When its keys were configured, by the outbox's clock.
         self.others_keys: Collection[str] = ()  # The ids of the encryption keys that other workers have.
-        self._clock, self._client = instance.clock, client
+        self._instance, self._clock, self._client = instance, instance.clock, client
         self._facts: WeakKeyDictionary[Endpoint, tuple[bool, float, bytes | None]] = WeakKeyDictionary()
         self._complained_at: dict[str, float] = {}
 
@@ -88,6 +89,8 @@ class Sender:
                 last_status=past.last_answer,
                 gateway=first.terms.gateway,
             )
+            if endpoint.answer:
+                outcome, answer = self._without_tokens(endpoint, outcome, answer)
             # The start is by the outbox's clock, which Retry-After and `rate_limit` go by.
             attempt = Attempt(deliveries, began + claimed_at.skew, time.monotonic() - began, outcome, url=url)
             if outcome.detail:
@@ -113,7 +116,8 @@ class Sender:
 
     def _learn(self, endpoint: Endpoint) -> tuple[bool, float, bytes | None]:
         url = self.intake.cipher.seal(endpoint.url.encode()) if endpoint.tenant else None
-        facts = self._facts[endpoint] = runs_templates(endpoint), policy.spacing(endpoint), url
+        may_block = runs_templates(endpoint) or endpoint.answer
+        facts = self._facts[endpoint] = may_block, policy.spacing(endpoint), url
         return facts
 
     def _prepare(
@@ -133,7 +137,11 @@ class Sender:
                 return left_out[:-1], left_out[-1]
             if batch:
                 return left_out, build_batch_request(endpoint, [d.message for d in wanted], batch, now)
-            return left_out, build_request(endpoint, wanted[0].message, now)
+            message = wanted[0].message
+            amend = (
+                partial(self._instance.phones.with_buttons, endpoint, message) if endpoint.answer else None
+            )
+            return left_out, build_request(endpoint, message, now, amend)
         except NothingToSend as reason:
             return left_out, NotSent(wanted, "cancelled", self._storable(endpoint, str(reason)))
         except RenderError as error:
@@ -180,6 +188,14 @@ class Sender:
             self._complain(f"a delivery waits for a worker that can read it: {error}")
             return NotSent([delivery], wait=_WAIT_FOR_KEY)
         return NotSent([delivery], "held", _NO_KEY if endpoint.tenant else str(error), key_id=error.key_id)
+
+    def _without_tokens(
+        self, endpoint: Endpoint, outcome: Outcome, answer: Answer | None
+    ) -> tuple[Outcome, Answer | None]:
+        mask = partial(self._instance.phones.without_tokens, endpoint)
+        if answer and answer.body:
+            answer = replace(answer, body=mask(answer.body.decode("latin-1")).encode("latin-1"))
+        return replace(outcome, detail=outcome.detail and mask(outcome.detail)), answer
 
     def _complain(self, message: str) -> None:
         if time.monotonic() > self._complained_at.get(message, -_COMPLAIN_EVERY) + _COMPLAIN_EVERY:

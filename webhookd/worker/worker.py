@@ -90,6 +90,7 @@ class Worker:
             "emptying the spool": pickup,
             "the heartbeat": self._beat,
             "cleaning": self._clean,
+            "listening for answers": self._listen,
         }
         delivering = asyncio.create_task(self._deliver())
         delivering.add_done_callback(lambda _: self._wakeup.wake())
@@ -199,6 +200,11 @@ class Worker:
                 self._dispatcher.poll_now()
             await asyncio.sleep(min(time.monotonic() - began, _TICK))  # Cleaning gets half the time at most.
             began = time.monotonic()
+
+    async def _listen(self) -> None:
+        while not self._instance.config.answers:
+            await asyncio.sleep(_TICK)
+        await self._instance.phones.listen()
 
     async def _leave(self) -> None:
         self._log.sum_up(last=True)

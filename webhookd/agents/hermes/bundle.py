@@ -18,6 +18,7 @@ GATEWAY_HOOK_DIR = Path("hooks", "webhookd")
 # They keep their places in the package, so their relative imports hold in the copy.
 _SHARED = (
     *("spool.py", "presence.py", "agents/__init__.py", "agents/openturns.py"),
+    *("agents/answering/__init__.py", "agents/answering/offers.py"),
     *(f"agents/hermes/{name}.py" for name in ("__init__", "answers", "launch", "subscriptions")),
 )
 _PLUGIN = "agents/hermes/plugin"

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from webhookd import presence
+from webhookd.agents.answering import offers
 from webhookd.agents.hermes import bundle, catalog, control, handover, launch, profiles
-from webhookd.agents.hermes.plugin import capture, loads, prompts
+from webhookd.agents.hermes.plugin import answering, capture, loads, prompts
 from webhookd.agents.hermes.plugin.loads import read_json
 from webhookd.agents.hermes.subscriptions import REQUEST, RESOLVED, Subscriptions, dig, entries_of, is_on
 from webhookd.config import Config, Endpoint, locate
@@ -21,6 +22,7 @@ from webhookd.config.environment import Environment
 from webhookd.encoding import decode_text
 from webhookd.errors import ConfigError
 from webhookd.event import OWN_PREFIX
+from webhookd.formats.body import lets_through
 from webhookd.health.judge import Finding
 
 _SAME_CALL_ID = "agents run tools at the same moment under one tool call id"
@@ -62,6 +64,7 @@ def _findings(config: Config) -> list[Finding]:
     hermes = loads.latest(config.state_dir)
     findings = list(_environment(env, has_loaded=hermes is not None))
     findings += [*_consent(config, document, env, hooks), *_autostart(config)]
+    findings += _buttons(config, document) if config.answers else ()
     findings += [*_other_profiles(config), *_managed_config(config)]
     if hooks and not bundle.record(config.path.parent):
         return [*findings, *_without_plugin(config, hooks)]
@@ -127,6 +130,30 @@ def _autostart(config: Config) -> Iterator[Finding]:
         fix = "keep `webhookd run` running" if sys.platform == "win32" else "run `webhookd service --install`"
         message = "the autostarted worker ends with the service or application that Hermes runs in"
         yield Finding("warning", f"{message}, and a backlog then waits for Hermes's next start; {fix}")
+
+
+def _buttons(config: Config, document: Any) -> Iterator[Finding]:
+    """Why a prompt would have no buttons, or had none."""
+    if not bundle.record(config.path.parent):
+        yield Finding(
+            "warning", f"prompts have no buttons without the plugin; {profiles.run_install(config.path)}"
+        )
+    if dig(document, "plugins", "isolation") == "host":
+        message = "prompts have no buttons, since `plugins.isolation: host` keeps the plugin outside Hermes"
+        yield Finding("warning", message)
+    for kind, why in offers.why_not(config.state_dir).items():
+        message = f"the latest {'approval' if kind == 'approval' else 'question'} had no buttons: {why}"
+        if why.startswith(answering.NOT_FOUND):
+            advice = "it can in the classic terminal and the gateway of Hermes 0.19.0 and 0.22"
+            yield Finding("warning", f"{message}; {advice}")
+        else:
+            yield Finding("ok", message)
+    for endpoint in config.endpoints.values():
+        if endpoint.answer and not lets_through(endpoint, "prompt"):
+            message = (
+                "its alerts leave out extra.prompt, so an approval has only Deny, and a question no buttons"
+            )
+            yield Finding("warning", f'endpoint "{endpoint.name}": {message}')
 
 
 # Whether the Hermes that runs here hands over every event that the endpoints name.

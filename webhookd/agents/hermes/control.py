@@ -23,7 +23,7 @@ def subscriptions_of(config: Config) -> subscriptions.Subscriptions:
     events = [
         event for endpoint in config.endpoints.values() if endpoint.enabled for event in endpoint.events
     ]
-    return subscriptions.Subscriptions(events, config.variables, config.settings.autostart)
+    return subscriptions.Subscriptions(events, config.variables, config.settings.autostart, config.answers)
 
 
 def take_snapshot(config: Config) -> None:

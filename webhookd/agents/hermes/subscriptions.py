@@ -23,8 +23,15 @@ _VARIABLE = r"""\$\{(?:env:)?(\w+)\}|_env["']?\s*:\s*["']?(\w+)"""
 
 
 class Subscriptions:
-    def __init__(self, events: Iterable[str], variables: Iterable[str] = (), autostart: bool = True) -> None:
-        self.events = frozenset(events)  # names and wildcards
+    def __init__(
+        self,
+        events: Iterable[str],
+        variables: Iterable[str] = (),
+        autostart: bool = True,
+        answers: bool = False,
+    ) -> None:
+        self.events = frozenset([*events, REQUEST] if answers else events)  # names and wildcards
+        self.answers = answers  # whether prompts may be answered through webhookd
         self.variables = frozenset(variables)  # the names that the config reads from the environment
         self.autostart = autostart
         self.derived = frozenset(name for name in self.events if name.startswith(("summary:", "alert:")))
@@ -37,11 +44,13 @@ class Subscriptions:
 
 def from_config(config: dict[str, Any], unexpanded: dict[str, Any]) -> Subscriptions:
     """Read a parsed config leniently. To capture too much is harmless, for the worker judges each event."""
-    entries = entries_of(config)
-    events = [name for e in entries if not _is_off(e.get("enabled")) for name in _names(e.get("events"))]
+    entries = [entry for entry in entries_of(config) if not _is_off(entry.get("enabled"))]
+    events = [name for entry in entries for name in _names(entry.get("events"))]
     autostart = not any(_is_off(dig(block, "autostart")) for block in _blocks(config)[1:])
+    flags = [dig(each, "answer") for each in (*entries, *_blocks(config)[1:])]
+    answers = any(is_on(flag) or flag in ("y", "Y") for flag in flags)
     hooks, *settings = _blocks(unexpanded)
-    return Subscriptions(events, variables_in(repr([dig(hooks, "outbound"), settings])), autostart)
+    return Subscriptions(events, variables_in(repr([dig(hooks, "outbound"), settings])), autostart, answers)
 
 
 def variables_in(text: str) -> set[str]:
@@ -90,6 +99,7 @@ def save_snapshot(state_dir: str | os.PathLike[str], taken: Subscriptions, versi
         "events": sorted(taken.events),
         "variables": sorted(taken.variables),
         "autostart": taken.autostart,
+        "answers": taken.answers,
         "config": version,
     }
     draft = f"{path}.{os.getpid()}"
@@ -106,7 +116,12 @@ def load_snapshot(
         with open(os.path.join(state_dir, _SNAPSHOT), "rb") as file:
             snapshot = json.load(file)
         if version in (None, snapshot["config"]):
-            return Subscriptions(snapshot["events"], snapshot["variables"], snapshot["autostart"])
+            return Subscriptions(
+                snapshot["events"],
+                snapshot["variables"],
+                snapshot["autostart"],
+                snapshot.get("answers", False),
+            )
     except (OSError, ValueError, KeyError, TypeError):
         pass
     return None

@@ -14,13 +14,14 @@ import typer
 from webhookd import presence
 from webhookd.agents.hermes import control, install, profiles
 from webhookd.agents.hermes.catalog import GROUPS
+from webhookd.agents.hermes.subscriptions import dig
 from webhookd.cli import views
 from webhookd.cli.commands.hermes import show_plan
 from webhookd.cli.options import ConfigOption, ProfileOption, TenantOption, YesOption, confirm, open_instance
 from webhookd.cli.output import plural, quote, say, warn
 from webhookd.config import Config, load_config, locate
-from webhookd.config.editing import entries
-from webhookd.config.editing.files import EnvFile
+from webhookd.config.editing import entries, yamltext
+from webhookd.config.editing.files import ConfigFile, EnvFile
 from webhookd.config.editing.newentry import NewEntry, new_entry, parse_settings
 from webhookd.config.environment import REFERENCE, Environment
 from webhookd.errors import ConfigError, UsageError
@@ -32,6 +33,7 @@ NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The endpoint'
 _TEST_TEXT = "This is a test from webhookd add."
 _TAKE_ANY_EVENT = ("hermes", "standard", "cloudevents", "template", "loki", "otlp")
 _PROBE_TIMEOUT = 10.0
+_TIME_TO_ANSWER = 600  # seconds; enough to wake up and find the phone
 
 
 def add(
@@ -43,7 +45,10 @@ def add(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other key of the entry.")
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Install into Hermes without asking.")] = False,
+    answer: Annotated[
+        bool, typer.Option("--answer", help="For ntfy: put buttons that answer Hermes on its alerts.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Change Hermes's setup without asking.")] = False,
     no_test: Annotated[bool, typer.Option("--no-test", help="Send nothing to the URL.")] = False,
     tenant: TenantOption = None,
     config: ConfigOption = None,
@@ -58,7 +63,7 @@ def add(
     name, url = name.strip(), url.strip()
     if not name or not name.isprintable() or "://" in name:
         raise UsageError("give the endpoint's name and then its URL, as in `webhookd add phone https://...`")
-    given = parse_settings(settings or [])
+    given = parse_settings([*(settings or []), *["answer=true"] * answer])
     if events is not None or isinstance(events := given.get("events"), str):
         given["events"] = re.findall(r"[^\s,]+", events)
     if tenant is not None:
@@ -75,7 +80,11 @@ def add(
         entry = new_entry(name, url, given, destination, taken)
         loaded = entries.add(path, entry, for_hermes=for_hermes)
     _report(loaded, entry)
+    if answers := loaded.endpoints[name].answer:
+        say("Whoever can read this topic can approve the agent's commands, so keep its name secret.")
     if for_hermes:
+        if answers:
+            _offer_more_time(path, yes)
         _offer_install(path, yes)
     elif not presence.anyone_alive(loaded.state_dir):
         say("Events are delivered while `webhookd run` is running.")
@@ -179,6 +188,25 @@ def _report(config: Config, entry: NewEntry) -> None:
     for problem in config.problems:
         if problem.endpoint == entry.keys["name"]:
             warn(problem.message)
+
+
+def _offer_more_time(path: Path, yes: bool) -> None:
+    now = dig(yamltext.load(ConfigFile(path).text), "approvals", "timeout")
+    if isinstance(now, int) and now >= _TIME_TO_ANSWER:
+        return
+    waits = f"{now} seconds" if isinstance(now, int) else "as little as 60 seconds"
+    say(f"Hermes denies a command that nobody has approved within {waits}.")
+    question = f"Raise its approvals.timeout to {_TIME_TO_ANSWER}?"
+    if not (yes or (sys.stdin.isatty() and typer.confirm(question, default=True, err=True))):
+        say(f"For more time, run `hermes config set approvals.timeout {_TIME_TO_ANSWER}`.")
+        return
+    try:
+        with entries.one_at_a_time(path):
+            entries.set_approval_timeout(path, _TIME_TO_ANSWER)
+    except ConfigError as error:
+        warn(str(error))
+    else:
+        say(f"Raised approvals.timeout to {_TIME_TO_ANSWER}.")
 
 
 def _offer_install(path: Path, yes: bool) -> None:

@@ -20,6 +20,7 @@ from webhookd.errors import ConfigError, NotFoundError, UsageError
 NATIVE = ("hooks", "outbound")
 OWN = ("webhookd", "outbound")
 MOVED = ("plugins", "entries", "webhookd", "settings", "outbound")
+_APPROVAL_TIMEOUT = ("approvals", "timeout")
 _LOCK = "edit.lock"
 
 
@@ -74,6 +75,20 @@ def remove(config: Config, name: str) -> Removed:
     if ours := [each for each in unused if each.startswith(variable_prefix(name))]:
         dotenv.remove(ours)
     return Removed(backup, ours)
+
+
+def set_approval_timeout(path: Path, seconds: int) -> None:
+    """Hermes's own key, for how long it waits for an approval."""
+    file = ConfigFile(path)
+    before = _parsed(path, file.text)
+    text = yamltext.set_number(yamltext.with_line_end(file.text), _APPROVAL_TIMEOUT, seconds)
+    with suppress(ValueError, LookupError, TypeError):
+        after = yamltext.load(text)
+        rest_is_same = _apart_from(after, _APPROVAL_TIMEOUT) == _apart_from(before, _APPROVAL_TIMEOUT)
+        if rest_is_same and after["approvals"]["timeout"] == seconds:
+            file.replace(text, backup=False)
+            return
+    raise ConfigError(f"{path}: approvals.timeout cannot be set without changing the rest; edit it by hand")
 
 
 @contextmanager

@@ -23,6 +23,7 @@ _APPLIES_TO = {
     "matcher": "post_tool_call",
     "unanswered_after": PROMPT_REQUEST,
     "clear_when_answered": PROMPT_REQUEST,
+    "answer": PROMPT_REQUEST,
 }
 _HAVE_AN_ENV_KEY = ("secret", "previous_secret", "bearer", "client_secret")
 _DOTTED_KEYS_INSIDE = ("when", "unless", "headers")

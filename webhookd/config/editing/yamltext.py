@@ -104,6 +104,12 @@ def remove_word(text: str, path: KeyPath, word: str) -> str:
     return text
 
 
+def set_number(text: str, path: KeyPath, number: int) -> str:
+    text = _with_key(text, path)
+    _, value = _require(text, path)
+    return f"{text[: value.start].rstrip(' ')} {number}{text[value.end :]}"
+
+
 def with_name(item: str, name: str) -> str:
     """The item with `name` as its first key. One that has the key already, or no keys, stays as it is."""
     entry = parse(item).children[0]

@@ -1,4 +1,7 @@
-"""From a Hermes hook to a spool file. Nothing here waits, raises, prints or changes what Hermes does."""
+"""From a Hermes hook to a spool file. Nothing here waits, raises, prints or changes what Hermes does.
+
+The one exception is `answering`, which is off unless the config asks for it.
+"""
 
 import logging
 import os
@@ -11,7 +14,7 @@ from typing import Any
 
 from ..answers import without_answer
 from ..subscriptions import REQUEST, RESOLVED, dig
-from . import host, loads, missed, prompts, sessions, turns
+from . import answering, host, loads, missed, prompts, sessions, turns
 from .profile import INSTALLED, Profile
 
 # Kinds of middleware. Hermes calls these for every tool, and never skips one or blocks a tool because of it.
@@ -52,6 +55,7 @@ class Capture:
         self.missed = missed.Missed()
         self._sessions = sessions.Sessions()
         self._prompts = prompts.Prompts(self._sessions)
+        self._answering = answering.Answering()
         self._calls = turns.Calls()
         self._via = via
         self._own = Profile(home, launch_profile=True)
@@ -72,6 +76,7 @@ class Capture:
             return  # Another version of webhookd kept its state in another shape.
         self.missed, self._sessions, self._prompts = earlier.missed, earlier._sessions, earlier._prompts
         self._calls, self._begun_before = earlier._calls, earlier._begun_before
+        self._answering = earlier._answering
         self._own.turns = earlier._own.turns or self._own.turns
         self._profiles = earlier._profiles | self._profiles
 
@@ -200,6 +205,11 @@ class Capture:
             with _never_raising():  # A prompt without its details is still worth an alert.
                 event = _event(hook, self._prompts.complete(hook, arguments), event["profile"])
                 event["cwd"] = self._prompts.folder(arguments) or event["cwd"]
+            with _never_raising():
+                if hook == REQUEST:
+                    self._answering.begin(profile, event)
+                else:
+                    event["extra"] |= self._answering.end(event["extra"])
         with _never_raising():  # A worker that cannot start must not cost the events that follow.
             profile.write(without_answer(event | {"woken": True} if woken else event), via=self._via)
         if followed:

@@ -41,6 +41,10 @@ class Profile:
             self._refresh()
         return self._subscriptions.events
 
+    @property
+    def answers(self) -> bool:
+        return self._subscriptions.answers
+
     def wants(self, event: str) -> bool:
         self.subscribed()
         wanted = self._wanted
@@ -51,13 +55,13 @@ class Profile:
     def write(self, event: dict[str, Any], *, via: str) -> None:
         taken = self.builtin.urls(event["hook_event_name"], event["tool_name"]) if self.builtin else ()
         spool.write(self._spool_dir, event, via=via, builtin=taken)
-        self._start_worker()
+        self.start_worker()
 
     def resume_backlog(self) -> None:
         if launch.may_have_backlog(self.state_dir):
-            self._start_worker()
+            self.start_worker()
 
-    def _start_worker(self) -> None:
+    def start_worker(self) -> None:
         if not self._subscriptions.autostart:
             return
         if launch.has_failed(self.state_dir):
@@ -102,7 +106,7 @@ class Profile:
         # Subscriptions only grow, so that no event is lost if the config is read while it is half saved.
         known = self._subscriptions
         self._subscriptions = Subscriptions(
-            known.events | latest.events, known.variables | latest.variables, latest.autostart
+            known.events | latest.events, known.variables | latest.variables, latest.autostart, latest.answers
         )
         self._wanted = {}
         self._version = version
