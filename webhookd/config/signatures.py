@@ -84,7 +84,16 @@ def _fixed_headers(headers: dict[str, str]) -> dict[str, str]:
     return {name: _with_fields(value, "id", "timestamp", "event") for name, value in headers.items()}
 
 
-FIXED_HEADERS = replace(kinds.HEADERS, check=_fixed_headers)
+def literal_text(template: str) -> str:
+    return _FIELD.sub(" ", template).strip()
+
+
+def _hide_literal_text(headers: dict[str, str], env: Environment) -> dict[str, str]:
+    kinds.HEADERS.resolve({name: literal_text(value) for name, value in headers.items()}, env)
+    return headers
+
+
+FIXED_HEADERS = replace(kinds.HEADERS, check=_fixed_headers, resolve=_hide_literal_text)
 
 
 def signed_headers(signature: Signature, others: Mapping[str, str], taken: Sequence[str]) -> list[str]:

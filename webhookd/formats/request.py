@@ -14,7 +14,7 @@ import msgspec
 from webhookd import __version__, jsontext
 from webhookd.config.model import Endpoint
 from webhookd.config.secrecy import looks_like_token, names_a_secret, names_an_id
-from webhookd.config.signatures import OwnScheme
+from webhookd.config.signatures import OwnScheme, literal_text
 from webhookd.config.urls import show_url
 from webhookd.errors import EntryError, NothingToSend, RenderError
 from webhookd.event import PROMPT_RESOLVED, Message
@@ -317,9 +317,10 @@ def _shown_url(endpoint: Endpoint, url: str) -> str:
 
 def _is_credential(name: str, text: str) -> bool:
     """Of `tenants.headers`, which every tenant is sent. Most say what the request is, and are shown."""
-    if "{" in text or names_an_id(name) or name.lower() == "user-agent":
+    words = literal_text(text).split()
+    if not words or names_an_id(name) or name.lower() == "user-agent":
         return False
-    return names_a_secret(name) or any(map(looks_like_token, text.split()))
+    return names_a_secret(name) or any(map(looks_like_token, words))
 
 
 def _shown_headers(endpoint: Endpoint, headers: Headers) -> Headers:
