@@ -21,7 +21,7 @@ PROMPT_REQUEST, PROMPT_RESOLVED = PROMPT_EVENTS = ("on_human_input_request", "on
 TOOL_CALLS = ("pre_tool_call", "post_tool_call")  # the only events that an entry's `matcher` applies to
 # What webhookd makes of an agent's events. Only a pattern that spells the prefix subscribes to one.
 DERIVED_EVENTS = frozenset(
-    {"summary:turn", "summary:subagent", "summary:session", "alert:stalled", "alert:looping"}
+    {"summary:turn", "summary:subagent", "summary:session", "alert:stalled", "alert:looping", "alert:budget"}
 )
 
 

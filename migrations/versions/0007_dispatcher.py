@@ -39,6 +39,7 @@ INDEXES = (
     ("queue", "batch", "batch", "batch"),
     ("alerts", "prompt", "prompt", None),
     ("alerts", "timer", "timer", "timer"),
+    ("rule_states", "urgent", "urgency saved_at", "urgency"),
     ("holds", "key", "key_id endpoint seq", None),
     ("holds", "endpoint", "endpoint held_at", None),
     ("endpoints", "tenant", "tenant name", None),
@@ -123,13 +124,16 @@ def _add_tables_and_columns() -> None:
     )
     op.create_table(
         "webhookd_spend",
+        sa.Column("kind", sa.Text, primary_key=True),
         sa.Column("day", sa.Integer, primary_key=True),
-        sa.Column("source", sa.Text, primary_key=True),
-        sa.Column("model", sa.Text, primary_key=True),
-        sa.Column("job", sa.Text, primary_key=True),
+        sa.Column("key", sa.Text, primary_key=True),
+        _required("name", sa.LargeBinary),
         _required("cost_usd", sa.Double),
+        _required("calls", sa.BigInteger),
         _required("input_tokens", sa.BigInteger),
         _required("output_tokens", sa.BigInteger),
+        _required("unpriced", sa.BigInteger),
+        _required("gaps", sa.BigInteger),
         sqlite_with_rowid=False,
     )
     for table, name, kind in (
@@ -139,6 +143,7 @@ def _add_tables_and_columns() -> None:
         ("deliveries", "replay_of", sa.Text),
         ("skips", "event_id", sa.Text),
         ("skips", "sealed_id", sa.LargeBinary),
+        ("rule_states", "urgency", sa.Integer),
         ("attempts", "batch", sa.Text),
         ("attempts", "url", sa.LargeBinary),
         ("attempts", "delivered_at", sa.Double),

@@ -10,7 +10,7 @@ from tests.support.samples import SAMPLES
 from webhookd.agents.rule import FLUSH_AHEAD, INTERNAL_EVENTS, Context
 from webhookd.agents.sessions import SessionRule
 from webhookd.config.model import Settings
-from webhookd.event import to_event
+from webhookd.event import Event, to_event
 
 START = 1_800_000_000.0
 OLDER, NEWER = "hermes-events.jsonl", "hermes-0.22-events.jsonl"
@@ -78,7 +78,7 @@ class Driver:
             del self.states[key], self.deadlines[key]
         else:
             self.states[key], self.deadlines[key] = msgspec.msgpack.encode(result.state), result.deadline
-        for event in result.outputs:
+        for event in filter(lambda output: isinstance(output, Event), result.outputs):
             if event.name not in INTERNAL_EVENTS:
                 self.made.append(event)
             self._feed(event)

@@ -32,6 +32,7 @@ def test_a_completed_turn_is_summarised_as_it_ends():
         "turn_id": "t1",
         "model": "mock-model",
         "provider": "custom",
+        "job": None,
         "platform": "cli",
         "started_at": iso(START),
         "duration_s": 8,

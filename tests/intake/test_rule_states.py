@@ -71,7 +71,7 @@ def test_a_summary_takes_its_place_between_the_turns(rig):
 
 
 def test_with_no_subscriber_nothing_is_kept_and_internal_events_go_nowhere(rig):
-    rig.configure({"url": URL})
+    rig.configure({"url": URL, "events": ["p*_llm_call", "post_tool_call", "on_session_end", "rules:*"]})
     accept(rig, [*turn(), ("rules:process_gone", {})])
 
     assert [each.event for each in rig.deliveries()] == [name for name, _ in turn()]

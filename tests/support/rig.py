@@ -15,7 +15,7 @@ from webhookd import Outbox, spool
 from webhookd.clock import Clock
 from webhookd.event import to_event
 from webhookd.instance import Instance
-from webhookd.operations import flush, log, repairs, status
+from webhookd.operations import agents, flush, log, repairs, status
 from webhookd.worker import Worker
 
 
@@ -47,6 +47,10 @@ class Rig:
         """Each endpoint is a dict; unless it says otherwise it is named `ci` and takes every event."""
         entries = [{"name": "ci", "events": ["*"]} | endpoint for endpoint in endpoints]
         self.project.configure(*entries, **self.settings | settings)
+        self.open()
+
+    def open(self):
+        """Take up the project's config as it is."""
         if self.instance is None:
             self.instance = Instance.open(self.project.config_path, self.clock)
         self.instance.refresh()
@@ -106,6 +110,18 @@ class Rig:
 
     def status(self):
         return status.status(self.instance)
+
+    def agents(self, **options):
+        return agents.agents(self.instance, **options)
+
+    def act_on_deadlines(self):
+        """Let the rules do what is due, as a worker would, and send nothing."""
+
+        def write(connection):
+            moment = self.instance.database.moment(connection)
+            self.instance.intake.act_on_deadlines(connection, moment, until=moment.now)
+
+        self.instance.database.write(write)
 
     def flush(self, **options):
         return asyncio.run(flush.flush(self.instance, **options))

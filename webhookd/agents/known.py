@@ -1,6 +1,6 @@
 """The agents that webhookd has a table for, and the reading of an event by the right one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from webhookd.agents.hermes.hooks import HERMES
@@ -18,6 +18,12 @@ def step_of(event: Event) -> Step:
 def step_in(body: Mapping[str, Any]) -> Step:
     """For a body on its way out, of which `fields` and `omit` may have left only a part."""
     return _read(body["hook_event_name"], body)
+
+
+def shows_turns(is_wanted: Callable[[str], object]) -> bool:
+    """Whether the hooks that are wanted, and so captured, tell of a turn's start, its calls and its end."""
+    kinds = ({hook.kind for name, hook in agent.hooks.items() if is_wanted(name)} for agent in AGENTS)
+    return any({"turn_began", "model_answered", "turn_ended"} <= each for each in kinds)
 
 
 def failed(body: Mapping[str, Any]) -> bool:

@@ -73,6 +73,16 @@ def any_open(state_dir: StrPath) -> bool:
     return any("-" in name for name in _names(state_dir))
 
 
+def abandoned(state_dir: StrPath) -> list[str]:
+    """The ids of the turns that `report_abandoned` would report."""
+    folder, turns = os.path.join(state_dir, _FOLDER), []
+    for name in _names(state_dir):
+        if "-" in name and presence.has_ended(os.path.join(folder, name.partition("-")[0])):
+            with suppress(OSError, ValueError), open(os.path.join(folder, name), "rb") as note:
+                turns.append(str(json.load(note)["extra"]["turn_id"]))
+    return turns
+
+
 def report_abandoned(state_dir: StrPath) -> None:
     """Move the notes of processes that have ended to the spool, behind the events that those wrote."""
     folder = os.path.join(state_dir, _FOLDER)

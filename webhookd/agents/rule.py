@@ -16,8 +16,9 @@ from webhookd.event import Event
 
 # A subagent has a session of its own, so it and its parent tell each other things by these events.
 TO_SUBAGENT, TO_ROOT, CHILD_WOKEN = "rules:to_subagent", "rules:to_root", "rules:child_woken"
+TO_BILL = "rules:to_bill"
 # They are only for rules to read. No endpoint gets them, and the log omits them.
-INTERNAL_EVENTS = frozenset({TO_SUBAGENT, TO_ROOT, CHILD_WOKEN, PROCESS_GONE, MODEL_CALL, SIDE_CALL})
+INTERNAL_EVENTS = frozenset({TO_SUBAGENT, TO_ROOT, TO_BILL, CHILD_WOKEN, PROCESS_GONE, MODEL_CALL, SIDE_CALL})
 
 # `flush` does not wait for a deadline that is at most this many seconds away.
 FLUSH_AHEAD = 10.0
@@ -46,6 +47,7 @@ class Result(Generic[State, Output]):
     state: State | None  # None forgets the key.
     deadline: float | None = None  # When `on_time` is due. It replaces the earlier deadline.
     outputs: Sequence[Output] = ()
+    urgency: int | None = None  # States that have one can be listed, the lowest first.
 
 
 class Rule(Protocol[State, Output]):

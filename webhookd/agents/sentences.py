@@ -46,7 +46,7 @@ _OUTCOMES = {
 
 def _asking(facts: Facts) -> Said:
     kind, outcome = word(facts.step.asks_for), word(facts.step.outcome)
-    need = _NEEDS.get(kind) or join(" ", "input", put("({})", kind))
+    need = needs(kind)
     if outcome in TIMEOUTS:
         headline = f"Timed out waiting for {need}"
     elif outcome:
@@ -64,6 +64,11 @@ def _asking(facts: Facts) -> Said:
     reason = prompt and put("Reason: {}", facts.text("extra.description"))
     folder = put("In {}", facts.text("cwd"))
     return headline, prompt, choices, reason, folder, "" if outcome else _deadline(facts)
+
+
+def needs(kind: str) -> str:
+    """What a prompt of this kind waits for."""
+    return _NEEDS.get(kind) or join(" ", "input", put("({})", kind))
 
 
 def _deadline(facts: Facts) -> str:
@@ -200,6 +205,28 @@ def _looping(facts: Facts) -> Said:
     return headline, _start(facts, *main, "extra.input"), same, _prompt(facts)
 
 
+def _over_budget(facts: Facts) -> Said:
+    period, limit = facts.word("extra.period"), amount(facts.extra.get("limit_usd"))
+    budget = join(" ", "" if limit is None else dollars(limit), "budget")
+    for_period = put(" for the {}", period)
+    headline = f"Turn is over its {budget}" if period == "turn" else f"Over the {budget}{for_period}"
+    spent, is_whole = _number(facts.extra.get("spent_usd")), facts.extra.get("usage_complete") is not False
+    so_far = f"{'About' if is_whole else 'At least'} {dollars(spent, is_whole)} so far." if spent else ""
+    job = put("Job: {}", facts.word("extra.job"))
+    return headline, join(" ", so_far, "Nothing was stopped."), job, _prompt(facts), facts.word("extra.model")
+
+
+def cost_in_words(cost: float, is_whole: bool) -> str:
+    return dollars(cost) if is_whole else f"at least {dollars(cost, is_whole)}" if cost else "unknown"
+
+
+def dollars(cost: float, is_whole: bool = True) -> str:
+    """In cents, or finer below one. A sum that lacks some calls is rounded down, to stay a lower bound."""
+    places = 4 if 0 < cost < 0.01 else 2
+    shown = cost if is_whole else int(round(cost * 10**places, 6)) / 10**places
+    return f"${shown:,.{places}f}"
+
+
 def _subject(facts: Facts) -> str:
     return "Subagent" if facts.extra.get("platform") == "subagent" else "Turn"
 
@@ -256,4 +283,5 @@ SENTENCES: dict[str, Sentence] = {
     "summary:session": _session,
     "alert:stalled": _stalled,
     "alert:looping": _looping,
+    "alert:budget": _over_budget,
 }

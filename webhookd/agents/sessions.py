@@ -9,10 +9,12 @@ from dataclasses import dataclass
 
 import msgspec
 
-from webhookd.agents import summaries, turns
-from webhookd.agents.known import step_of
+from webhookd.agents import spending, summaries, turns
+from webhookd.agents.known import shows_turns, step_of
+from webhookd.agents.now import urgency
 from webhookd.agents.rule import (
     FLUSH_AHEAD,
+    TO_BILL,
     TO_ROOT,
     TO_SUBAGENT,
     Context,
@@ -22,9 +24,12 @@ from webhookd.agents.rule import (
     remember,
     text,
 )
-from webhookd.agents.state import Outcome, Parent, Period, Session, Turn
+from webhookd.agents.spending import Spent
+from webhookd.agents.state import Bill, Call, Outcome, Parent, Period, Session, Turn
 from webhookd.agents.steps import Kind, Step, is_true, name
 from webhookd.event import DERIVED_EVENTS, Event
+
+Output = Event | Spent
 
 MAX_OPEN_TURNS = 8  # in one session
 _REMEMBERED_TURNS = 256  # A late or repeated event is recognised as that of one of these.
@@ -48,7 +53,7 @@ class _Arrival:
     event: Event
     step: Step
     context: Context
-    outputs: list[Event]
+    outputs: list[Output]
 
     @property
     def at(self) -> float:
@@ -61,13 +66,17 @@ class _Arrival:
 class SessionRule:
     name = "sessions"
     state_type = Session
-    makes = DERIVED_EVENTS
+
+    @staticmethod
+    def is_needed(is_wanted: Callable[[str], object]) -> bool:
+        """For what it makes, or for the totals and the open turns, where those would be whole."""
+        return any(map(is_wanted, DERIVED_EVENTS)) or shows_turns(is_wanted)
 
     def key(self, event: Event) -> str | None:
         step = step_of(event)
         return _key(event, step) if _handler(event, step) else None
 
-    def on_event(self, state: Session | None, event: Event, context: Context) -> Result[Session, Event]:
+    def on_event(self, state: Session | None, event: Event, context: Context) -> Result[Session, Output]:
         step = step_of(event)
         session = state or Session(
             digest(_key(event, step)), label(step.session_id, context) or "", event.source, context.now
@@ -80,14 +89,16 @@ class SessionRule:
         if begins or not (session.platform or step.kind in _CLOSING):
             session.platform = label(step.platform, context) or session.platform
         session.profile = session.profile or label(event.body["profile"], context)
+        if begins or not session.job:
+            session.job = label(step.job, context) or session.job
         session.woken |= event.woken
         session.hops = max(session.hops, event.hops)
-        outputs: list[Event] = []
+        outputs: list[Output] = []
         if handle := _handler(event, step):
             handle(session, _Arrival(event, step, context, outputs))
         return _settle(session, context, outputs)
 
-    def on_time(self, state: Session, context: Context) -> Result[Session, Event]:
+    def on_time(self, state: Session, context: Context) -> Result[Session, Output]:
         return _settle(state, context, [])
 
 
@@ -106,8 +117,13 @@ def _handler(event: Event, step: Step) -> Callable[[Session, _Arrival], None] | 
 def _in_turn(session: Session, new: _Arrival) -> None:
     step, context = new.step, new.context
     turn = _find_turn(session, new) or _open_turn(session, new)
-    if turn is None or not turns.record(turn, step, new.identity(), new.at, context):
+    if turn is None or not turns.record(turn, step, key := new.identity(), new.at, context):
         return
+    if call := turn.unbooked:
+        turn.unbooked = None
+        share = Bill(call.cost or 0.0, not (call.unpriced or call.incomplete))
+        new.outputs.append(spending.spent(session, turn, call, key, new.at, context))
+        new.outputs += spending.charge(session, turn.id, share, new.at, context)
     if step.kind == "tool_called" and turn.same_calls >= context.settings.looping_after and not turn.looped:
         turn.looped = True
         new.outputs.append(summaries.loop_alert(session, turn, step, context))
@@ -142,9 +158,9 @@ def _open_turn(session: Session, new: _Arrival) -> Turn | None:
     for earlier in [turn for turn in session.turns if turn.last_at <= at]:
         earlier.overtaken = True
         if begins and (earlier.outcome or (earlier.cut_off and earlier.setback)):
-            _close_turn(session, earlier, outputs, "")
+            _close_turn(session, earlier, outputs, context, "")
     if len(session.turns) >= MAX_OPEN_TURNS:
-        _close_turn(session, session.turns[0], outputs, "its session has too many open turns")
+        _close_turn(session, session.turns[0], outputs, context, "its session has too many open turns")
     # Events that waited in the spool arrive together, so the gap before this one shows only in their times.
     if session.period and at - session.period.last_at >= context.settings.session_idle_after:
         _close_period(session, outputs)
@@ -165,9 +181,10 @@ def _side_call(session: Session, new: _Arrival) -> None:
     is_open = session.turns or session.period
     if is_open and (key is None or remember(session.seen, key, _REMEMBERED_TURNS)):
         share = Period(key or digest(new.at), new.at, new.at)
-        turns.count_model_call(share.totals, step, new.at, new.context)
+        call = turns.count_model_call(share.totals, label(step.model, new.context), step, new.at, new.context)
         if not session.is_subagent:
             _add_to_period(session, share)
+            new.outputs.append(spending.spent(session, None, call, key, new.at, new.context))
 
 
 def _of_subagent(session: Session, new: _Arrival) -> None:
@@ -179,6 +196,8 @@ def _of_subagent(session: Session, new: _Arrival) -> None:
 def _from_parent(session: Session, new: _Arrival) -> None:
     told = new.event.extra
     session.parent = session.parent or msgspec.convert(told["parent"], Parent)
+    session.job = session.job or session.parent.job
+    new.outputs += spending.pass_up(session, new.at)
     # After a provider's error or a timeout, the parent's event is the only sign of the end.
     if status := label(told["status"], new.context):
         for turn in session.turns:
@@ -194,6 +213,14 @@ def _from_subagent(session: Session, new: _Arrival) -> None:
         _add_to_period(session, msgspec.convert(new.event.extra, Period))
 
 
+def _spent_by_subagent(session: Session, new: _Arrival) -> None:
+    told = new.event.extra
+    turn_id = told["turn_id"] or next((turn.id for turn in reversed(session.turns)), None)
+    if turn_id and not session.is_subagent:
+        share = msgspec.convert(told["share"], Bill)
+        new.outputs += spending.charge(session, turn_id, share, new.at, new.context)
+
+
 def _closed(session: Session, new: _Arrival) -> None:
     key = new.identity()
     if key and not remember(session.seen, key, _REMEMBERED_TURNS):
@@ -201,7 +228,7 @@ def _closed(session: Session, new: _Arrival) -> None:
     session.closing = True
     for turn in list(session.turns):
         if turn.outcome:
-            _close_turn(session, turn, new.outputs, "")
+            _close_turn(session, turn, new.outputs, new.context, "")
         else:  # It may yet report its own end.
             turn.outcome, turn.heard_at = "failed" if turn.setback else "interrupted", new.context.now
 
@@ -210,7 +237,7 @@ def _process_gone(session: Session, new: _Arrival) -> None:
     """The event names the session's latest turn in that process. Later turns are another process's."""
     if last := _find_turn(session, new):
         for turn in session.turns[: session.turns.index(last) + 1]:
-            _close_turn(session, turn, new.outputs, "its process ended")
+            _close_turn(session, turn, new.outputs, new.context, "its process ended")
 
 
 _HANDLERS: dict[Kind, Callable[[Session, _Arrival], None]] = {
@@ -221,19 +248,19 @@ _HANDLERS: dict[Kind, Callable[[Session, _Arrival], None]] = {
     "subagent_stopped": _of_subagent,
     "process_gone": _process_gone,
 }
-_BETWEEN_SESSIONS = {TO_SUBAGENT: _from_parent, TO_ROOT: _from_subagent}
+_BETWEEN_SESSIONS = {TO_SUBAGENT: _from_parent, TO_ROOT: _from_subagent, TO_BILL: _spent_by_subagent}
 
 
 # When a turn or a session is over or stalled, and what is sent then.
 
 
-def _settle(session: Session, context: Context, outputs: list[Event]) -> Result[Session, Event]:
+def _settle(session: Session, context: Context, outputs: list[Output]) -> Result[Session, Output]:
     """Add to `outputs` all that is due, and work out when to look again."""
     now = context.now
     deadlines = []
     for turn in list(session.turns):
         if now >= (ends_at := _ends_at(session, turn)) or (context.flushing and turn.outcome):
-            _close_turn(session, turn, outputs, "no event came for a day")
+            _close_turn(session, turn, outputs, context, "no event came for a day")
             continue
         deadlines.append(ends_at)
         if not _can_stall(turn):
@@ -254,7 +281,7 @@ def _settle(session: Session, context: Context, outputs: list[Event]) -> Result[
         if now >= session.heard_at + _DAY:
             return Result(None, None, outputs)
         deadlines.append(session.heard_at + _DAY)
-    return Result(session, min(deadlines), outputs)
+    return Result(session, min(deadlines), outputs, urgency(session))
 
 
 def _is_busy(session: Session) -> bool:
@@ -262,12 +289,17 @@ def _is_busy(session: Session) -> bool:
     return any(session.closing or not turn.overtaken for turn in session.turns)
 
 
-def _close_turn(session: Session, turn: Turn, outputs: list[Event], why_abandoned: str) -> None:
+def _close_turn(
+    session: Session, turn: Turn, outputs: list[Output], context: Context, why_abandoned: str
+) -> None:
     if turn.setback and turn.outcome in (None, "failed") and not turn.ended:
         turn.outcome, turn.error = "failed", turn.setback
     elif turn.outcome is None:
         turn.outcome, turn.error = "abandoned", why_abandoned
     turns.finish(turn)
+    if turn.totals.incomplete:
+        unseen = Call(turn.model, incomplete=True, count=0)
+        outputs.append(spending.spent(session, turn, unseen, b"end", turn.last_at, context))
     session.turns.remove(turn)
     remember(session.seen, turn.key, _REMEMBERED_TURNS)
     outputs.append(summaries.turn_summary(session, turn))
@@ -290,7 +322,7 @@ def _add_to_period(session: Session, share: Period) -> None:
     period.answer = share.answer or period.answer
 
 
-def _close_period(session: Session, outputs: list[Event]) -> None:
+def _close_period(session: Session, outputs: list[Output]) -> None:
     if session.period:
         outputs.append(summaries.session_summary(session, session.period))
     session.period = None

@@ -14,6 +14,28 @@ Outcome = Literal["completed", "interrupted", "failed", "abandoned"]
 TimedKind = Literal["model", "tool", "wait"]
 
 
+class Call(msgspec.Struct, frozen=True):
+    """What one model call used."""
+
+    model: str | None
+    tokens: Tokens = Tokens()
+    cost: float | None = None
+    incomplete: bool = False  # Its tokens are missing.
+    count: int = 1  # With 0, it stands for calls that a turn made unseen.
+
+    @property
+    def unpriced(self) -> bool:
+        return self.cost is None and bool(self.tokens.input or self.tokens.output)
+
+
+class Bill(msgspec.Struct):
+    """What is held against a budget. A turn's includes its subagents, which its summary does not."""
+
+    cost: float = 0.0
+    complete: bool = True
+    alerted: bool = False
+
+
 class Totals(msgspec.Struct):
     """The counts that a turn collects and a session adds up."""
 
@@ -74,6 +96,19 @@ class TimedStep(msgspec.Struct, array_like=True, omit_defaults=True):
     tokens: Tokens | None = None
 
 
+class Asked(msgspec.Struct):
+    """What an open prompt is about."""
+
+    key: bytes
+    request_id: str | None
+    kind: str
+    prompt: str | None
+    choices: list[str]
+    at: float
+    expires_at: float | None
+    is_echo: bool
+
+
 class Turn(msgspec.Struct):
     key: bytes
     id: str
@@ -108,8 +143,10 @@ class Turn(msgspec.Struct):
     unconfirmed_id: bytes = b""
     other_calls: int = 0  # The model calls that were no answer in the turn: errors and side calls.
     numbered: int = 0  # the highest number that the agent has given an answer
+    unbooked: Call | None = None  # the call just counted, until the session has passed it on
 
     prompts: list[bytes] = []  # those that a person has yet to answer
+    asked: list[Asked] = []
     waiting_since: float = 0.0
     waited_until: float = 0.0
     subagents: list[bytes] = []  # those that are running
@@ -141,6 +178,7 @@ class Parent(msgspec.Struct):
     turn_id: str | None
     root_session_id: str
     root_turn_id: str | None
+    job: str | None = None
 
 
 class Period(msgspec.Struct):
@@ -164,12 +202,14 @@ class Session(msgspec.Struct):
     cwd: str | None = None
     profile: str | None = None
     platform: str | None = None
+    job: str | None = None
     woken: bool = False
     hops: int = 0
     parent: Parent | None = None
 
     # There may be several, since an agent may review a turn in the background while the next one runs.
     turns: list[Turn] = []
+    bills: dict[str, Bill] = {}  # by the turn's id, the latest last
     period: Period | None = None
     closing: bool = False  # The agent has closed it, and its summary follows that of its last turn.
     seen: bytearray = bytearray()  # the turns that have been summarised, and calls outside any turn

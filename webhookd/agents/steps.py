@@ -62,6 +62,7 @@ class Step:
     interrupted = _Field()  # A person stopped it.
     blocked = _Field()  # The work cannot go on without a person.
     woken = _Field()  # A webhook started the session.
+    job = _Field()  # The scheduled job that the session is a run of, as a person would name it.
     started_at = _Field()  # in seconds since 1970
     ended_at = _Field()
     duration_ms = _Field()
@@ -108,6 +109,8 @@ class Step:
 
     # Of a prompt
     asks_for = _Field()  # `approval`, `sudo`, `clarify` or another word
+    choices = _Field()  # a list of texts
+    expires_at = _Field()  # an ISO 8601 time
     automatic = _Field()  # A model decides, so nobody is waited for.
 
     def __init__(self, agent: "Agent", body: Mapping[str, Any], name: str) -> None:

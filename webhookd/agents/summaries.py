@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from webhookd import jsontext
-from webhookd.agents.rule import TO_ROOT, TO_SUBAGENT, Context, digest, label, text
-from webhookd.agents.state import Parent, Period, Session, TimedStep, Turn
+from webhookd.agents.rule import TO_BILL, TO_ROOT, TO_SUBAGENT, Context, digest, label, text
+from webhookd.agents.state import Bill, Parent, Period, Session, TimedStep, Turn
 from webhookd.agents.steps import Step, name
 from webhookd.clock import iso
 from webhookd.event import Event
@@ -23,6 +23,7 @@ def turn_summary(session: Session, turn: Turn) -> Event:
         "model": turn.model,
         "provider": turn.provider,
         "platform": session.platform,
+        "job": session.job,
         **_times(turn),
         **turn.totals.shown(),
         "steps": [_shown(step) for step in turn.decoded_steps()],
@@ -61,12 +62,17 @@ def loop_alert(session: Session, turn: Turn, call: Step, context: Context) -> Ev
     return _event(session, "alert:looping", extra, turn.last_at, digest("looping", turn.key))
 
 
+def budget_alert(session: Session, turn: Turn | None, at: float) -> Event:
+    """Who made the call. `spending.over_budget` adds which budget it crossed."""
+    return _event(session, "alert:budget", _about(session, turn), at)
+
+
 def to_subagent(session: Session, step: Step, at: float | None, context: Context) -> Event:
     """Pass on a subagent's start or stop, which are steps in its parent's session."""
     turn_id = label(step.turn_id, context)
     above = session.parent
     root = (above.root_session_id, above.root_turn_id) if above else (session.id, turn_id)
-    parent = msgspec.to_builtins(Parent(session.id, turn_id, *root))
+    parent = msgspec.to_builtins(Parent(session.id, turn_id, *root, session.job))
     extra = {"status": step.status, "answer": step.answer, "parent": parent}
     return _event(session, TO_SUBAGENT, extra, at, to=name(step.child_id))
 
@@ -75,6 +81,12 @@ def to_root(session: Session, parent: Parent, turn: Turn) -> Event:
     """Hand a subagent's totals to the session whose summary includes them."""
     share = Period(digest(session.key, turn.key), turn.started_at, turn.last_at, totals=turn.totals)
     return _event(session, TO_ROOT, msgspec.to_builtins(share), turn.last_at, to=parent.root_session_id)
+
+
+def to_bill(session: Session, parent: Parent, share: Bill, at: float) -> Event:
+    """Tell the turn at the top what a subagent has just spent."""
+    extra = {"turn_id": parent.root_turn_id, "share": msgspec.to_builtins(share)}
+    return _event(session, TO_BILL, extra, at, to=parent.root_session_id)
 
 
 def _event(
@@ -101,8 +113,14 @@ def _event(
     )
 
 
-def _about(session: Session, turn: Turn) -> dict[str, Any]:
-    return {"prompt": turn.prompt, "turn_id": turn.id, "model": turn.model, "platform": session.platform}
+def _about(session: Session, turn: Turn | None) -> dict[str, Any]:
+    return {
+        "prompt": turn and turn.prompt,
+        "turn_id": turn and turn.id,
+        "model": turn and turn.model,
+        "platform": session.platform,
+        "job": session.job,
+    }
 
 
 def _lineage(session: Session) -> dict[str, Any]:

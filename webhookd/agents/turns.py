@@ -2,18 +2,21 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
 from webhookd import jsontext
 from webhookd.agents import cost
 from webhookd.agents.rule import Context, digest, label, remember, text
-from webhookd.agents.state import TimedKind, TimedStep, Totals, Turn
+from webhookd.agents.state import Asked, Call, TimedKind, TimedStep, Totals, Turn
 from webhookd.agents.steps import Kind, Step, Tokens, is_false, is_true, name, number
+from webhookd.clock import parse_iso
 from webhookd.event import Event
 
 _REMEMBERED_EVENTS = 1000  # A repeat is recognised among this many of the turn's latest events.
 _MOST_AT_ONCE = 64  # of open prompts, and of running subagents
+_LONGEST_PROMPT, _MOST_CHOICES = 4096, 16
 
 
 def record(turn: Turn, step: Step, key: bytes | None, at: float, context: Context) -> bool:
@@ -53,13 +56,17 @@ def finish(turn: Turn) -> None:
     turn.totals.incomplete |= had_last_words or is_unseen or turn.outcome == "abandoned"
 
 
-def count_model_call(totals: Totals, step: Step, at: float, context: Context) -> Tokens | None:
+def count_model_call(totals: Totals, model: str | None, step: Step, at: float, context: Context) -> Call:
+    given = step.tokens()
+    tokens, price = (
+        given or Tokens(),
+        cost.of_call(given, step, at, context.settings.prices) if given else None,
+    )
+    incomplete = not (tokens.input or tokens.output or _is_error(step))  # An error is not billed.
     totals.model_calls += 1
-    if tokens := step.tokens():
-        totals.count_tokens(tokens, cost.of_call(tokens, step, at, context.settings.prices))
-    if not (tokens and (tokens.input or tokens.output)) and not _is_error(step):  # An error is not billed.
-        totals.incomplete = True
-    return tokens
+    totals.count_tokens(tokens, price)
+    totals.incomplete |= incomplete
+    return Call(model, tokens, price, incomplete)
 
 
 def _is_error(step: Step) -> bool:
@@ -107,12 +114,12 @@ def _count_and_time(turn: Turn, step: Step, at: float, context: Context) -> Time
     if step.kind != "side_call":
         turn.model = model or turn.model
         turn.provider = turn.provider or label(step.provider, context)
-    tokens = count_model_call(turn.totals, step, at, context)
+    turn.unbooked = count_model_call(turn.totals, model, step, at, context)
     start, end = number(step.started_at), number(step.ended_at)
     duration = number(step.duration_s) or (end - start if 0 < start < end else 0.0)
     # The hook fires a moment after the call ends. A larger gap means that the event lost its own time.
     end = end if 0 <= at - end < 60 else at
-    return _timed("model", model or "model", end, duration, _is_error(step), tokens)
+    return _timed("model", model or "model", end, duration, _is_error(step), step.tokens())
 
 
 def _side_call(turn: Turn, step: Step, at: float, context: Context) -> None:
@@ -196,7 +203,25 @@ def _prompt(turn: Turn, step: Step, at: float, context: Context) -> None:
     if not step.automatic and at >= turn.waited_until and len(turn.prompts) < _MOST_AT_ONCE:
         if not turn.prompts:
             turn.waiting_since = at
+        turn.asked = [*(each for each in turn.asked if each.key in turn.prompts), _asked(step, at, context)]
         turn.prompts.append(digest(step.request_id))
+
+
+def _asked(step: Step, at: float, context: Context) -> Asked:
+    choices = step.choices[:_MOST_CHOICES] if isinstance(step.choices, list) else []
+    expires_at = None
+    with suppress(ValueError, OverflowError):
+        expires_at = number(parse_iso(name(step.expires_at))) or None
+    return Asked(
+        key=digest(step.request_id),
+        request_id=label(step.request_id, context),
+        kind=label(step.asks_for, context) or "approval",
+        prompt=text(step.prompt, context, _LONGEST_PROMPT),
+        choices=[shown for choice in choices if (shown := label(choice, context))],
+        at=at,
+        expires_at=expires_at,
+        is_echo=step.is_echo,
+    )
 
 
 def _prompt_ended(turn: Turn, step: Step, at: float, context: Context) -> None:

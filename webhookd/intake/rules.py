@@ -18,10 +18,13 @@ from webhookd.agents import prompts
 from webhookd.agents.loop_guard import LoopGuard
 from webhookd.agents.rule import FLUSH_AHEAD, INTERNAL_EVENTS, MAX_STATES, Context, Result, Rule
 from webhookd.agents.sessions import SessionRule
+from webhookd.agents.spending import Spent
 from webhookd.cipher import Cipher
-from webhookd.config.model import Config
+from webhookd.config.model import Budget, Config
 from webhookd.errors import DamagedError, MissingKeyError, RedactionError
 from webhookd.event import Event
+from webhookd.filters import subscribes
+from webhookd.intake import totals
 from webhookd.intake.prepare import Prepared
 from webhookd.outbox import Connection, capacity, memos, rules
 from webhookd.outbox.rules import UNSEEN, Row
@@ -41,6 +44,7 @@ class Outputs(msgspec.Struct):
     # Each derived event, with the place of the event that brought it about. It is -1 if none here did.
     events: list[tuple[int, Event]] = []
     alerts: list[tuple[str, list[prompts.Action]]] = []  # Each prompt's key, with what is to be done.
+    spent: list[tuple[int, Spent]] = []  # Likewise placed. They are in the totals once the rules have run.
     complete: bool = True  # False if there were more unseen events than one transaction takes.
 
 
@@ -109,8 +113,9 @@ class States:
             encoded = _encode(result.state)
             # Writing an unchanged state would make the events of one woken session wait for each other.
             if not (before and before.deadline == result.deadline and self._plain.get(key) == encoded):
+                sealed = self._cipher.seal(encoded)
                 changed.append(
-                    Row(key, rule.name, result.deadline, self._context.now, self._cipher.seal(encoded))
+                    Row(key, rule.name, result.deadline, self._context.now, sealed, result.urgency)
                 )
                 self._plain[key] = encoded
             if before is None:
@@ -148,7 +153,11 @@ class States:
 
 class Rules:
     def __init__(self, config: Config, redactor: Redactor, cipher: Cipher) -> None:
-        self._settings = config.settings
+        # A budget gives its alert once, which must not be while nobody would get it.
+        is_heard = any(subscribes(endpoint, "alert:budget") for endpoint in config.endpoints.values())
+        self._settings = (
+            config.settings if is_heard else dataclasses.replace(config.settings, budget=Budget())
+        )
         self._redactor = redactor
         self._cipher = cipher
         self._redact_label = lru_cache(maxsize=1024)(self._redact_anew)
@@ -186,7 +195,7 @@ class Rules:
             return Outputs()
         texts = {text: redacted for event in events for text, redacted in (event.texts or {}).items()}
         states = self._states(connection, now, texts)
-        return self._finish(states, self._run(connection, states, inputs))
+        return self._finish(connection, states, self._run(connection, states, inputs), now)
 
     def on_time(self, connection: Connection, until: float, *, flushing: bool) -> Outputs:
         states = self._states(connection, until, {}, flushing)
@@ -198,7 +207,7 @@ class Rules:
             states.know(due)
             for row in due:
                 _collect(outputs, -1, row.key, states.on_time(self._by_name[row.rule], row.key))
-        return self._finish(states, outputs)
+        return self._finish(connection, states, outputs, until)
 
     def leave_for_later(self, connection: Connection, events: Sequence[Prepared], now: float) -> None:
         """Store events for the next transaction that runs rules, since this one must not hold their lock."""
@@ -254,11 +263,13 @@ class Rules:
             )
         return outputs
 
-    def _finish(self, states: States, outputs: Outputs) -> Outputs:
+    def _finish(self, connection: Connection, states: States, outputs: Outputs, now: float) -> Outputs:
         states.save()
         for key, made in states.end_surplus():
             _collect(outputs, -1, key, made)
         states.save()
+        if outputs.spent:
+            outputs.events += totals.book(connection, outputs.spent, self._settings.budget, self._cipher, now)
         return outputs
 
     def _states(
@@ -281,7 +292,11 @@ class Rules:
 
 
 def _collect(outputs: Outputs, place: int, key: str, made: list[Any]) -> None:
-    if made and not isinstance(made[0], Event):
+    if made and not isinstance(made[0], Event | Spent):
         outputs.alerts.append((key, made))
-    else:
-        outputs.events += [(place, event) for event in made if event.name not in INTERNAL_EVENTS]
+        return
+    for each in made:
+        if isinstance(each, Spent):
+            outputs.spent.append((place, each))
+        elif each.name not in INTERNAL_EVENTS:
+            outputs.events.append((place, each))

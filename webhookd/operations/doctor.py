@@ -12,6 +12,7 @@ from webhookd.config.units import show_size
 from webhookd.errors import ConfigError, OutboxError
 from webhookd.health.judge import Finding, about
 from webhookd.instance import Instance
+from webhookd.operations.agents import budget_problems
 from webhookd.operations.status import status
 from webhookd.redaction import Redactor
 from webhookd.tenants.keys import key_problem
@@ -81,6 +82,7 @@ def _outbox(config: Config) -> Iterator[Finding]:
         with Instance.open(config.path) as instance:
             instance.database.check()
             found, unreadable = status(instance), key_problem(instance)
+            of_budgets = [Finding("warning", problem) for problem in budget_problems(instance)]
     except (OutboxError, ConfigError) as error:
         yield Finding("error", str(error), "storage")
         return
@@ -92,5 +94,6 @@ def _outbox(config: Config) -> Iterator[Finding]:
     elif not any(each.kind in ("worker", "storage") and each.level == "error" for each in found.findings):
         yield Finding("ok", "no worker is running, and nothing waits for one", "worker")
     yield from found.findings
+    yield from of_budgets
     if unreadable:  # Health looks at only a few of tenants' endpoints, and this at all of them.
         yield Finding("error", unreadable)

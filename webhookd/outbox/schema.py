@@ -48,7 +48,7 @@ def _of_delivery() -> Column[Any]:
     return Column("seq", _Serial, primary_key=True, autoincrement=False)
 
 
-def _partial(name: str, *columns: str, having: str) -> Index:
+def partial_index(name: str, *columns: str, having: str) -> Index:
     """Naming PostgreSQL's option imports its dialect, which is slow. So that waits until it is needed."""
     where = text(f"{having} IS NOT NULL")
     index = Index(name, *columns, sqlite_where=where)
@@ -79,7 +79,7 @@ events = Table(
     _required("size", Integer),
     _required("payload", LargeBinary),
     Column("event_id", Text),  # the sender's own id for it
-    _partial("webhookd_events_event_id", "event_id", having="event_id"),
+    partial_index("webhookd_events_event_id", "event_id", having="event_id"),
     sqlite_autoincrement=True,
 )
 
@@ -102,7 +102,7 @@ deliveries = Table(
     Index("webhookd_deliveries_created", "created_at"),
     # The columns after `seq` let a search narrow itself further without every row being read.
     Index("webhookd_deliveries_event", "event", "seq", "endpoint"),
-    _partial("webhookd_deliveries_tenant", "tenant", "seq", "event", "session_id", having="tenant"),
+    partial_index("webhookd_deliveries_tenant", "tenant", "seq", "event", "session_id", having="tenant"),
     sqlite_autoincrement=True,
 )
 
@@ -120,7 +120,7 @@ attempts = Table(
     Column("batch", Text),  # the id of the batch that it went in
     Column("url", LargeBinary),  # a tenant's, encrypted; the operator's URLs stay out of the outbox
     Column("delivered_at", Double),  # A replay takes this off again.
-    _partial("webhookd_attempts_delivered", "delivered_at", having="delivered_at"),
+    partial_index("webhookd_attempts_delivered", "delivered_at", having="delivered_at"),
     sqlite_with_rowid=False,
 )
 
@@ -140,9 +140,9 @@ unsent = Table(
     Index("webhookd_unsent_state", "state", "seq"),
     Index("webhookd_unsent_endpoint", "endpoint", "state", "seq"),
     Index("webhookd_unsent_finished", "state", "finished_at"),
-    _partial("webhookd_unsent_tenant", "tenant", "state", "seq", having="tenant"),
-    _partial("webhookd_unsent_counts", "endpoint", "state", "finished_at", having="counts"),
-    _partial("webhookd_unsent_overflow", "seq", having="overflow"),
+    partial_index("webhookd_unsent_tenant", "tenant", "state", "seq", having="tenant"),
+    partial_index("webhookd_unsent_counts", "endpoint", "state", "finished_at", having="counts"),
+    partial_index("webhookd_unsent_overflow", "seq", having="overflow"),
 )
 
 # One row for each pending delivery. If its first attempt succeeds, most often the row is never updated.
@@ -163,9 +163,9 @@ queue = Table(
     Column("retry_at", Double),  # the end of its backoff, which `due_at` loses while it is blocked
     Column("past", Text),  # what its earlier attempts left, as JSON: `leases.Past`
     Index("webhookd_queue_endpoint", "endpoint", "seq"),
-    _partial("webhookd_queue_due", "endpoint", "due_at", "seq", having="due_at"),
-    _partial("webhookd_queue_lane", "endpoint", "lane", "phase", "seq", having="lane"),
-    _partial("webhookd_queue_batch", "batch", having="batch"),
+    partial_index("webhookd_queue_due", "endpoint", "due_at", "seq", having="due_at"),
+    partial_index("webhookd_queue_lane", "endpoint", "lane", "phase", "seq", having="lane"),
+    partial_index("webhookd_queue_batch", "batch", having="batch"),
 )
 
 # Accepting takes no endpoint's lock. It leaves a note here, which a worker folds into the endpoint's row.
@@ -192,7 +192,7 @@ alerts = Table(
     Column("unanswered", Integer),  # how many ended prompts it tells of; null while its own is open
     Column("replaces_uncertain", Boolean),  # It took the place of an alert that may have arrived.
     Index("webhookd_alerts_prompt", "prompt"),
-    _partial("webhookd_alerts_timer", "timer", having="timer"),
+    partial_index("webhookd_alerts_timer", "timer", having="timer"),
 )
 
 # The pending deliveries that are held for want of their encryption key.
@@ -224,8 +224,8 @@ endpoints = Table(
     Column("paused", Text),
     Column("paused_until", Double),
     Index("webhookd_endpoints_tenant", "tenant", "name"),
-    _partial("webhookd_endpoints_due", "standing", "due_at", having="due_at"),
-    _partial("webhookd_endpoints_paused", "paused_until", having="paused"),
+    partial_index("webhookd_endpoints_due", "standing", "due_at", having="due_at"),
+    partial_index("webhookd_endpoints_paused", "paused_until", having="paused"),
 )
 
 tenant_endpoints = Table(
@@ -239,7 +239,7 @@ tenant_endpoints = Table(
     Column("disabled", Text),
     _required("fingerprint", Text),
     Index("webhookd_tenant_endpoints_tenant", "tenant", "id"),
-    _partial("webhookd_tenant_endpoints_disabled", "id", having="disabled"),
+    partial_index("webhookd_tenant_endpoints_disabled", "id", having="disabled"),
 )
 
 workers = Table(
@@ -309,12 +309,15 @@ usage = Table(
 spend = Table(
     "webhookd_spend",
     metadata,
+    Column("kind", Text, primary_key=True),
     Column("day", Integer, primary_key=True),
-    Column("source", Text, primary_key=True),
-    Column("model", Text, primary_key=True),
-    Column("job", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    _required("name", LargeBinary),  # encrypted like payloads, since it comes from one
     _required("cost_usd", Double),
+    _required("calls", BigInteger),
     _required("input_tokens", BigInteger),
     _required("output_tokens", BigInteger),
+    _required("unpriced", BigInteger),
+    _required("gaps", BigInteger),
     sqlite_with_rowid=False,
 )

@@ -63,6 +63,7 @@ GROUPS = {
         "summary:session": "A session ends or goes idle: the totals of its turns",
         "alert:stalled": "An open turn has been silent for `stalled_after`",
         "alert:looping": "One tool call repeats `looping_after` times with the same result",
+        "alert:budget": "A model call takes the turn, the day or the week over its `budget`",
     },
     "Waiting for a person": {
         "on_human_input_request": "The agent asks for an approval, an answer or a sudo password",

@@ -60,6 +60,7 @@ _SUMMARY = _TOTALS | {
     "error": None,
     "turn_id": "test-turn",
     "provider": "custom",
+    "job": None,
     "steps": [_STEP | {"failed": False, "tokens": None}],
 }
 _LINEAGE = {
@@ -68,7 +69,7 @@ _LINEAGE = {
     "root_session_id": "test-parent",
     "root_turn_id": "test-parent-turn",
 }
-_ALERT = _MODEL | {"turn_id": "test-turn", "prompt": _ASKED}
+_ALERT = _MODEL | {"turn_id": "test-turn", "prompt": _ASKED, "job": None}
 
 _TOOL_INPUTS: dict[str, dict[str, Any]] = {
     "terminal": {"command": "echo hello"},
@@ -122,6 +123,7 @@ _EXTRAS: dict[str, dict[str, Any]] = {
     "alert:stalled": _ALERT | {"silent_s": 600.0, "last_step": "terminal"},
     "alert:looping": _ALERT
     | {"tool": "terminal", "count": 5, "input": '{"command":"pytest -q"}', "failed": True},
+    "alert:budget": _ALERT | {"period": "day", "limit_usd": 20.0, "spent_usd": 20.37, "usage_complete": True},
     "webhookd:unhealthy": {"endpoint": None, "reason": "the spool is full"},
     "webhookd:healthy": {"endpoint": None, "reason": None},
     "webhookd:endpoint_failing": {

@@ -15,6 +15,7 @@ from webhookd.event import PROMPT_REQUEST, PROMPT_RESOLVED
 
 # Hermes makes a turn's id of its session's, its task's and eight hex digits.
 _TURN_ID = re.compile(r"([^:]+):[^:]+:[0-9a-f]{8}")
+_CRON_RUN = re.compile(r"cron_(.+)_[0-9]{8}_[0-9]{6}")  # a session's id, with the job's id and the time
 # A quote inside JSON text has a backslash before it, so a command's own output cannot match.
 _BAD_EXIT = re.compile(r'"exit_code": ?(-?[1-9][0-9]{0,9})\b')
 # Keys of a tool's result by which Hermes tells the model, in changing words, that it repeats itself.
@@ -32,6 +33,11 @@ def _session_of_turn(step: Step) -> Any:
 def _closed_session(step: Step) -> Any:
     """A reset has the new session's id."""
     return name(step.extra.get("old_session_id")) or step.body.get("session_id")
+
+
+def _job(step: Step) -> str | None:
+    run = _CRON_RUN.fullmatch(name(step.session_id))
+    return run[1] if run else None
 
 
 def _is_woken(step: Step) -> bool:
@@ -91,6 +97,7 @@ _COMMON: dict[str, Source] = {
     "interrupted": "extra.interrupted",
     "failed": lambda step: step.extra.get("failed") is True,
     "woken": _is_woken,
+    "job": _job,
 }
 _MODEL_CALL: dict[str, Any] = {
     "request_id": "extra.api_request_id",
@@ -132,6 +139,8 @@ _PROMPT: dict[str, Any] = {
     "request_id": ("extra.request_id", "extra.tool_call_id"),
     "asks_for": "extra.kind",
     "prompt": "extra.prompt",
+    "choices": "extra.choices",
+    "expires_at": "extra.expires_at",
     "outcome": "extra.outcome",
     "automatic": lambda step: step.extra.get("surface") == "smart",
 }
