@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from webhookd.errors import FieldError, NotFoundError
 from webhookd.event import check_tenant
 from webhookd.instance import Instance
-from webhookd.operations import log, repairs, status, trial
+from webhookd.operations import agents, log, repairs, status, trial
 from webhookd.operations.endpoints import find_endpoint
 from webhookd.web.inputs import Filters, IdCursor, NumberCursor, Served, convert, json_body, pause_length
 from webhookd.web.spec import described
@@ -89,6 +89,12 @@ def as_json(value: Any, code: int = 200, headers: Any = None) -> Response:
 def get_status(instance: Served) -> Response:
     """What `webhookd status` shows. The answer is a 200 whether or not all is well."""
     return as_json(status.status(instance))
+
+
+@router.get("/agents", **described(agents.Agents))
+def get_agents(instance: Served, days: int = agents.USUAL_DAYS) -> Response:
+    """What `webhookd agents` shows: the open turns, and the spend of the last `days` (1 to 366), by UTC."""
+    return as_json(agents.agents(instance, days))
 
 
 @router.get("/endpoints", **described(Endpoints))

@@ -18,7 +18,7 @@ from webhookd.tenants import routes as tenant_routes
 from webhookd.tenants.portal import linked as portal
 from webhookd.web import api, intake, metrics, paths, spec
 from webhookd.web.access import TokenChecker
-from webhookd.web.dashboard import actions, login, pages
+from webhookd.web.dashboard import actions, agents, login, pages
 from webhookd.web.dashboard.rendering import address, compile_templates, render
 from webhookd.web.gate import Gate
 from webhookd.web.refusals import Refusal, as_refusal
@@ -26,7 +26,7 @@ from webhookd.web.refusals import Refusal, as_refusal
 log = logging.getLogger("webhookd")
 
 _DOCUMENTED = api.router, tenant_routes.router, metrics.router
-ROUTERS = *_DOCUMENTED, pages.router, actions.router, login.router, portal.router
+ROUTERS = *_DOCUMENTED, pages.router, agents.router, actions.router, login.router, portal.router
 _ROUTES = [route for router in ROUTERS for route in router.routes if isinstance(route, Route)]
 _FOR_PROGRAMS = ("/v1/", "/metrics", "/healthz", "/readyz", "/openapi.json")
 
