@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.chaos.crowd import CROWD
 from benchmarks.chaos.facts import DATABASE_CRASH, FREEZE, HANGING, KILL, REFUSING
-from benchmarks.chaos.faults import LOST_REPLIES
+from benchmarks.chaos.faults import DEPLOY, DISABLED, FAILOVER, FORKS, LOST_REPLIES, MIGRATION
 from benchmarks.chaos.report import breaches, effects, has_held, report
 from benchmarks.chaos.run import Plan, chaos
 
@@ -22,8 +22,9 @@ pytestmark = [
     [
         ("sqlite", (FREEZE, "database locked", "clock stepped back", "receiver down")),
         ("postgres", (DATABASE_CRASH, LOST_REPLIES, "outage of 500s", "outage of timeouts")),
+        ("postgres", (FAILOVER, FORKS, DEPLOY, MIGRATION, DISABLED)),
     ],
-    ids=["sqlite", "postgres"],
+    ids=["sqlite", "postgres", "deployed"],
 )
 def test_faults_lose_nothing_and_reorder_only_probes(project, request, database, kinds):
     server = request.getfixturevalue("own_postgres") if database == "postgres" else None
@@ -44,7 +45,7 @@ def test_faults_lose_nothing_and_reorder_only_probes(project, request, database,
 def test_the_run_fails_if_a_tenant_gets_the_events_of_another(project):
     outcome = chaos(Plan(events=1000, kills=0, tenants=0, kinds=(), without="tenants-filter"), project)
 
-    theirs = outcome.findings["acme"].expected + outcome.findings["Acme"].expected
+    theirs = outcome.findings["bolt"].expected + outcome.findings["Bolt"].expected
     assert breaches(outcome) == {"not meant for that endpoint": theirs}
 
 

@@ -23,7 +23,7 @@ SUBSCRIPTIONS = {
     "batched": ("chaos_batched", "chaos_several"),
     SUMMARIES: ("summary:turn",),
 }
-TENANTS = ("acme", "Acme", "acme-2")  # Each has one endpoint, which takes all of its events.
+TENANTS = ("bolt", "Bolt", "bolt-2")  # Each has one endpoint, which takes all of its events.
 
 _SESSIONS = 100  # in a block
 _RETURN_AFTER = 8  # Sessions come again after so many blocks. On a busy machine, fewer lanes would lag.
@@ -54,9 +54,9 @@ class Events:
     def __init__(self, seed: int) -> None:
         self._block = _mix(random.Random(seed))
 
-    def event(self, number: int) -> Event:
+    def event(self, number: int, release: int) -> Event:
         place = self._block[number % BLOCK]
-        extra: dict[str, Any] = {"number": number, "session": self._session(number)}
+        extra: dict[str, Any] = {"number": number, "session": self._session(number), "release": release}
         if place.turn:
             extra["turn_id"] = f"turn-{number - number % BLOCK + place.turn[-1]}"
         if place.name == "post_api_request":

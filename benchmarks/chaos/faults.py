@@ -9,23 +9,29 @@ import random
 import signal
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.chaos import storage
+from benchmarks.chaos import forks, releases, storage
 from benchmarks.chaos.crew import Crew
 from benchmarks.chaos.emitter import Emitter
 from benchmarks.chaos.events import SUMMARIES, TENANTS
 from benchmarks.chaos.facts import FREEZE, KILL, Fault
 from benchmarks.chaos.forks import Conditions
 from benchmarks.chaos.receivers import CLOCK_STEP, HANG, ORDER_TIMEOUT, RESET, TIMEOUT, Receivers
+from benchmarks.chaos.releases import Releases
 from benchmarks.chaos.repeats import UNRECORDED
 from benchmarks.chaos.storage import DISK_FULL, Postgres, Spell, Sqlite
-from webhookd.errors import OutboxError
-from webhookd.outbox import Database
+from webhookd import Outbox, OutboxError
 
 PAST_THE_LEASE = TIMEOUT + 15 + 2  # a lease outlasts the timeout by at most 15 s
 LOST_REPLIES = "commit replies lost"
+FAILOVER = "failover"
+FORKS = "emitters forked"
+DEPLOY = "deploy of new filters, URLs and keys"
+MIGRATION = "migration"
+DISABLED = "tenants disabled and brought back"
 
 _FROZEN_LOCK = 5  # seconds for which PostgreSQL lets a frozen worker keep an endpoint's lock
 _LONGEST_WAIT = 60  # seconds for a fault to have an effect, or for the database to come back
@@ -44,12 +50,14 @@ class Faults:
         emitter: Emitter,
         receivers: Receivers,
         database: Sqlite | Postgres,
-        outbox: Database,
+        outbox: Outbox,
+        releases: Releases,
         conditions: Conditions,
         chance: random.Random,
     ) -> None:
         self._crew, self._emitter, self._receivers, self._database = crew, emitter, receivers, database
         self._outbox, self._conditions, self._chance = outbox, conditions, chance
+        self._releases, self._read = releases, outbox._instance.database.read
         self._next_try_at = 0.0
         self._on_sqlite = isinstance(database, Sqlite)
         self._frozen: int | None = None
@@ -63,7 +71,15 @@ class Faults:
         return {
             FREEZE: self._freeze,
             **{kind: partial(self._stall, kind, spell) for kind, spell in spells.items()},
-            **({} if self._on_sqlite else {LOST_REPLIES: self._lose_commit_replies}),
+            **(
+                {}
+                if self._on_sqlite
+                else {LOST_REPLIES: self._lose_commit_replies, FAILOVER: self._fail_over}
+            ),
+            FORKS: self._fork_emitters,
+            DEPLOY: self._deploy,
+            MIGRATION: self._migrate,
+            DISABLED: self._disable_tenants,
             "clock stepped back": self._step_clock,
             "receiver down": self._refuse_connections,
             **{f"outage of {name}": partial(self._outage, name) for name in _OUTAGES},
@@ -74,12 +90,19 @@ class Faults:
         return self._kill(self._stop_a_worker())
 
     def _kill(self, worker: int | None) -> bool:
-        if worker not in self._crew or worker == self._frozen:
+        if not self._may_strike(worker):
             return False
         now = time.time()
         self._crew.kill(worker)
         self.log.append(Fault(KILL, now, now, True, worker, stalled_at=self._stalled_at(now)))
         return True
+
+    def _may_strike(self, worker: int | None) -> bool:
+        """Half way through a deploy, the only worker that has the new key is spared. Without one, its
+        deliveries keep their places for no longer than `order_timeout`."""
+        releases = list(self._crew.release_of.values())
+        is_the_only_new = self._crew.release_of.get(worker) == max(releases) > min(releases)
+        return worker in self._crew and worker != self._frozen and not is_the_only_new
 
     def _stop_a_worker(self) -> int | None:
         """SIGSTOP one that is waiting for an answer, unless it is making up for the last loss of a worker.
@@ -90,12 +113,12 @@ class Faults:
         if time.time() < self._next_try_at or any(ended == math.inf for _, ended in self._stalls):
             return None
         with self._receivers.holding_a_request() as worker:
-            if worker not in self._crew or worker == self._frozen:
+            if not self._may_strike(worker):
                 return None
             self._crew.signal(worker, signal.SIGSTOP)
         losses = None
         with contextlib.suppress(OutboxError):
-            losses = self._outbox.read(partial(storage.losses, pid=worker))
+            losses = self._read(partial(storage.losses, pid=worker))
         self._next_try_at = time.time() + _TRIES_APART
         if losses is not None and sum(losses) <= _FEW_LOSSES and max(losses, default=0) < 2:
             return worker
@@ -152,6 +175,81 @@ class Faults:
         self.wants_writes, span[1] = False, time.time()
         self.log.append(Fault(LOST_REPLIES, *span, effect="replies lost", effects=lost))
 
+    def _fail_over(self) -> Steps:
+        yield from _beside(self._database.add_standby)
+        yield from self._stall(FAILOVER, self._database.failing_over)
+
+    def _fork_emitters(self) -> Steps:
+        began, pace = time.time(), self._emitter.pace
+        before, pace.forking, self.wants_writes = pace.by_children, True, True
+        yield 4
+        yield from _until(lambda: pace.by_children > before)
+        pace.forking = self.wants_writes = False
+        effects = {"effect": "events emitted by forks", "effects": pace.by_children - before}
+        self.log.append(Fault(FORKS, began, time.time(), **effects))
+
+    def _deploy(self) -> Steps:
+        """One worker gets the next release, then the emitter, and some seconds later the other worker."""
+        began, crew, release = time.time(), self._crew, self._releases.add()
+        yield from self._replace_a_worker(release)
+        self._emitter.pace.release, self.wants_writes = release, True
+        yield 3 * ORDER_TIMEOUT
+        yield from _until(lambda: self._receivers.by_release[release] > 0)
+        self.wants_writes, met = False, self._receivers.by_release[release]
+        while min(crew.release_of.values()) < release:
+            yield from self._replace_a_worker(release)
+        effects = {"effect": "requests to new URLs beside an old worker", "effects": met}
+        self.log.append(Fault(DEPLOY, began, time.time(), **effects))
+
+    def _replace_a_worker(self, release: int) -> Steps:
+        crew = self._crew
+
+        def old_and_started() -> list[int]:  # One that is still starting would die of the signal.
+            return [pid for pid, its in crew.release_of.items() if its < release and crew.has_started(pid)]
+
+        new = crew.start(release)
+        yield from _until(lambda: crew.has_started(new) and bool(old_and_started()))
+        crew.retire(old_and_started()[0])
+
+    def _migrate(self) -> Steps:
+        """A later release adds columns to the two busiest tables, which today's processes go on using."""
+        self._stalls.append(span := [time.time(), math.inf])
+        before, self.wants_writes = self._emitter.pace.emitted, True
+        process = forks.start(releases.add_columns, self._conditions.folder, self._database.url)
+        while process.is_alive():
+            yield 0.05
+        if process.exitcode:
+            raise RuntimeError(f"the migration ended with exit code {process.exitcode}")
+        span[1] = time.time()
+        yield 1
+        yield from _until(lambda: self._emitter.pace.emitted > before)
+        self.wants_writes, emitted = False, self._emitter.pace.emitted - before
+        self.log.append(Fault(MIGRATION, *span, effect="events emitted across it", effects=emitted))
+
+    def _disable_tenants(self) -> Steps:
+        """One answers 410, and one is disabled by hand. Both come back as the portal brings them back."""
+        began, outbox, (gone, by_hand) = time.time(), self._outbox, TENANTS[1:]
+        ids = {tenant: outbox.endpoints.list(tenant)[0].id for tenant in (gone, by_hand)}
+        self._receivers.outages, self.wants_writes = {gone: 410}, True
+        yield from _beside(lambda: outbox.endpoints.update(ids[by_hand], enabled=False))
+        yield 6
+        yield from _until(lambda: all(outbox.deliveries(tenant=each, state="failed") for each in ids))
+        self._receivers.outages, missed = {}, set()
+
+        def bring_back() -> None:
+            for tenant, id in ids.items():
+                missed.update(outbox.replay(tenant=tenant))
+                outbox.endpoints.update(id, enabled=True)
+                missed.update(outbox.replay(tenant=tenant))
+
+        yield from _beside(bring_back)
+        # What was being accepted at that moment may still have found the endpoint disabled.
+        emitted = self._emitter.pace.emitted
+        yield from _until(lambda: self._emitter.pace.emitted > emitted)
+        yield from _beside(bring_back)
+        self.wants_writes = False
+        self.log.append(Fault(DISABLED, began, time.time(), effect="missed events sent", effects=len(missed)))
+
     def _step_clock(self) -> Steps:
         """Back, and then forward again. On PostgreSQL, the server's clock stays right."""
         began, counts = time.time(), self._receivers.counts
@@ -190,6 +288,15 @@ class Faults:
 
     def _stalled_at(self, now: float) -> float | None:
         return next((began for began, ended in self._stalls if began < now < ended + UNRECORDED), None)
+
+
+def _beside(work: Callable[[], object]) -> Steps:
+    """Kills go on while it runs."""
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(work)
+        while not done.done():
+            yield 0.05
+        done.result()
 
 
 def _until(condition: Callable[[], bool]) -> Steps:

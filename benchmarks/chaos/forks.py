@@ -37,11 +37,11 @@ class Conditions:
 
     def __init__(self, folder: Path, without: str | None) -> None:
         self.clock_offset = CONTEXT.RawValue(ctypes.c_double)
-        self._folder, self._without, self._environment = folder, without, dict(os.environ)
+        self.folder, self._without, self._environment = folder, without, dict(os.environ)
 
     def apply(self) -> None:
         gc.freeze()  # Otherwise the first collection would copy every page of the parent.
-        os.chdir(self._folder)
+        os.chdir(self.folder)
         os.environ.clear()
         os.environ.update(self._environment)
         true_time, offset = time.time, self.clock_offset
@@ -50,7 +50,7 @@ class Conditions:
             REMOVALS[self._without]()
 
 
-def work(conditions: Conditions, log: Path) -> None:
+def work(conditions: Conditions, config: Path, log: Path) -> None:
     """Be `webhookd run`."""
     with log.open("wb") as file:
         os.dup2(file.fileno(), 1)
@@ -63,4 +63,4 @@ def work(conditions: Conditions, log: Path) -> None:
         connect(self, address)
 
     socket.socket.connect = connect_from_own_address
-    sys.exit(run(["run"], []))
+    sys.exit(run(["run", "--config", str(config)], []))

@@ -21,7 +21,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from benchmarks.chaos.crowd import CLOSED, CROWD, Crowd, hangs, refuses
 from benchmarks.chaos.events import SUBSCRIPTIONS, SUMMARIES, TENANTS, Events
 from benchmarks.chaos.facts import Arrival, Fault
+from benchmarks.chaos.releases import CHANGED
 from benchmarks.chaos.server import Connection, Server
+from tests.stored import story
 from tests.support import strict
 from tests.support.ports import free_port
 
@@ -36,6 +38,7 @@ _KEYS = {
     "none": {"order": "none", "concurrency": 192},
     "endpoint": {"order": "endpoint"},
     "batched": {"batch": {"max": 500, "wait": 0.25}},
+    SUMMARIES: {"unless": {"session_id": story.TURN["session"]}},  # That turn is open in the stored outbox.
 }
 _LONGEST_HANG = 60  # seconds; the wait for a retry grows with its age, and would outlast the run's patience
 _FAILING = 0.004  # of the requests, outside an outage
@@ -57,6 +60,7 @@ class Receivers:
         self.taken_of_crowd: set[int] = set()
         # Of requests that met an "outage", had a "stepped" clock, or "hung" at one of the crowd's endpoints.
         self.counts: Counter[str] = Counter()
+        self.by_release: Counter[int] = Counter()  # requests, by the release whose URL they went to
         self.last_worker: int | None = None
         self.objections: set[str] = set()
         self.pauses: list[Fault] = []
@@ -144,6 +148,8 @@ class Receivers:
             self.counts["hung"] += 1
         else:
             answer = self._chance.choice(_FAILURES) if self._chance.random() < _FAILING else 200
+        if name in CHANGED:
+            self.by_release[int(request.path.rpartition("/")[2])] += 1
         self._note(name, request, answer)
         if answer == 200 and self._wanted:
             wanted, self._wanted = self._wanted, None

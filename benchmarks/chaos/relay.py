@@ -20,9 +20,10 @@ class Relay:
 
     def __init__(self, server_port: int) -> None:
         self._to_lose = forks.CONTEXT.RawArray(ctypes.c_int, len(_MARKS))
+        self.server_port = forks.CONTEXT.RawValue(ctypes.c_int, server_port)  # A failover changes it.
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port = listener.getsockname()[1]
-            self._process = forks.start(_serve, listener, server_port, self._to_lose)
+            self._process = forks.start(_serve, listener, self.server_port, self._to_lose)
 
     def begin_losing(self) -> None:
         self._to_lose[:] = _LOSSES
@@ -40,10 +41,10 @@ class Relay:
         forks.end(self._process)
 
 
-def _serve(listener: socket.socket, server_port: int, to_lose: ctypes.Array) -> None:
+def _serve(listener: socket.socket, server_port: ctypes.c_int, to_lose: ctypes.Array) -> None:
     async def serve() -> None:
         loop = asyncio.get_running_loop()
-        server = await loop.create_server(lambda: _FromClient(server_port, to_lose), sock=listener)
+        server = await loop.create_server(lambda: _FromClient(server_port.value, to_lose), sock=listener)
         await server.serve_forever()
 
     uvloop.run(serve())

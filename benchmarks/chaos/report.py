@@ -47,6 +47,8 @@ def tables(outcome: Outcome) -> str:
         "Turn summaries": findings[SUMMARIES].expected,
         "Faults": len(outcome.faults),
         **{name.capitalize(): broken[name] for name in BREACHES},
+        "Cancelled": outcome.cancelled,
+        "Logged as delivered, but not taken": outcome.never_taken,
         "Tried out of turn as a probe": sum(len(each.probes) for each in findings.values()),
         "Sent again after a fault": after_faults,
         "Sent again after an answer that came too late": repeats.total() - after_faults,
@@ -56,7 +58,9 @@ def tables(outcome: Outcome) -> str:
     words = {fault.kind: fault.effect for fault in outcome.faults}
     for kind, harm in effects(outcome).items():
         effective = len(harm) - harm.count(0)
-        lines.append(f"| {kind.capitalize()} | {len(harm)} | {effective} | {sum(harm):,} {words[kind]} |")
+        lines.append(
+            f"| {kind[0].upper()}{kind[1:]} | {len(harm)} | {effective} | {sum(harm):,} {words[kind]} |"
+        )
     return "\n".join(lines)
 
 

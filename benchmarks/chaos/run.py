@@ -6,7 +6,7 @@ import random
 import re
 import shutil
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -22,21 +22,22 @@ from benchmarks.chaos.facts import HANGING, REFUSING, Fault
 from benchmarks.chaos.faults import Faults, Steps
 from benchmarks.chaos.forks import Conditions
 from benchmarks.chaos.receivers import ORDER_TIMEOUT, Receivers
+from benchmarks.chaos.releases import Releases
 from benchmarks.chaos.storage import Postgres, Sqlite
 from tests.stored import story
 from tests.support.postgres import ThrowawayServer
 from tests.support.project import Project
 from tests.support.receiver import Receiver
+from webhookd import Outbox
 from webhookd.config import Endpoint
-from webhookd.instance import Instance
-from webhookd.tenants import endpoints as tenants
 
 _WORKERS = 2
 _MOST_AHEAD = 15_000  # events
 _GIVE_UP_AFTER = 90  # seconds with no progress
 _PROGRESS_EVERY = 30
 _NAMES_A_FAULT = re.compile("is locked|cannot reach|read-only|full|No space")
-_LEFT_BY_THE_RELEASE = set(range(2, 9))  # the `n` of each event that its outbox and spool have yet to send
+# For each endpoint of the stored outbox, the `n` of each event that it and the spool have yet to send.
+_LEFT_BY_THE_RELEASE = {"ci": {2, 3, 4, 6, 7, 8}, "phone": {5}, "digest": {0, 1, 2}, "acme": {1}}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Outcome:
     tenants: int
     findings: dict[str, Findings]  # by endpoint
     faults: list[Fault]
+    cancelled: int
+    never_taken: int  # deliveries that the log calls delivered, and that no receiver answered with a 2xx
     troubles: list[str]  # what went wrong that no single event shows
     refusals: Counter[str]  # what the emitter was told when it could not write
 
@@ -70,12 +73,13 @@ def chaos(
 ) -> Outcome:
     """Run on a new database of `server`, which gets crashed, or else on SQLite."""
     with contextlib.ExitStack() as stack:
-        database = Postgres(server) if server else Sqlite(plan.disk or project.path)
+        database = Postgres(server, plan.disk) if server else Sqlite(plan.disk or project.path)
         stack.callback(database.close)
         run = _Run(plan, project, database, stack, say)
         run.direct()
         states = run.wind_down()
-    return run.judge(states)
+        delivered = run.instance.database.read(partial(storage.logged_as_delivered, names=run.names))
+    return run.judge(states, delivered)
 
 
 class _Run:
@@ -91,10 +95,13 @@ class _Run:
         self.events, self.crowd = Events(plan.seed), Crowd(plan.tenants)
         self.receivers = stack.enter_context(Receivers(self.events, self.crowd, plan.seed))
         self.old_receiver = stack.enter_context(Receiver())
-        self.configure(project, database)
-        self.instance = stack.enter_context(Instance.open(project.config_path))
+        releases = self.configure(project, database)
+        outbox = stack.enter_context(Outbox.from_config(project.config_path))
+        self.instance = outbox._instance
+        (stored,) = outbox.endpoints.list("acme")
+        outbox.endpoints.update(stored.id, url=f"{self.old_receiver.origin}/acme", headers={})
         self.endpoint_of = {
-            tenant: tenants.create(self.instance, tenant, self.receivers.fields_for(tenant)).id
+            tenant: outbox.endpoints.create(tenant=tenant, **self.receivers.fields_for(tenant)).id
             for tenant in (*TENANTS, *self.crowd.tenants())
         }
         self.names = [*SUBSCRIPTIONS, *self.endpoint_of.values()]
@@ -103,32 +110,30 @@ class _Run:
         self.crew = stack.enter_context(contextlib.closing(Crew(conditions, project.path)))
         for _ in range(_WORKERS):
             self.crew.start()
-        self.emitter = Emitter(conditions, project.config_path, self.events, self.crowd, plan.events)
+        self.emitter = Emitter(conditions, project.path, self.events, self.crowd, plan.events)
         stack.callback(self.emitter.close)
         self.faults = Faults(
-            self.crew, self.emitter, self.receivers, database, self.instance.database, conditions, chance
+            self.crew, self.emitter, self.receivers, database, outbox, releases, conditions, chance
         )
         self.write_script(chance)
         self.troubles: list[str] = []
         self.began = self.said_at = self.progress_at = time.time()
         self.progress = 0
 
-    def configure(self, project: Project, database: Sqlite | Postgres) -> None:
-        """Start from the outbox and the spool of 1.0.0."""
+    def configure(self, project: Project, database: Sqlite | Postgres) -> Releases:
+        """Start from the outbox and the spool of 1.1.0."""
         database.restore()
         shutil.copytree(storage.STORED / "spool", project.state_dir / "spool")
-        project.dotenv(KEY=story.KEY)
-        project.configure(
+        origin = self.old_receiver.origin
+        stored = [*story.endpoints(origin), story.batch_and_turn_endpoints(origin)[0]]
+        entries = [
             *self.receivers.entries(),
-            *story.endpoints(self.old_receiver.url),
-            **story.SETTINGS,
-            database=database.url,
-            concurrency=1024,
-            max_size="20GiB",
-            encryption_key_env="KEY",
-            # By default a tenant that is healed might wait for as long again as it had been ill.
-            tenants={"allow_networks": ["127.0.0.0/8"], "allow_http": True, "retry": {"max_delay": "30s"}},
-        )
+            *(each | {"url": f"{origin}/{each['name']}"} for each in stored),
+        ]
+        # By default a tenant that is healed might wait for as long again as it had been ill.
+        tenants = {"allow_networks": ["127.0.0.0/8"], "allow_http": True, "retry": {"max_delay": "30s"}}
+        settings = {"database": database.url, "concurrency": 1024, "max_size": "20GiB", "tenants": tenants}
+        return Releases(project, entries, story.SETTINGS | settings)
 
     def write_script(self, chance: random.Random) -> None:
         """Each fault, in an order that the seed fixes, and how many events have arrived when it strikes."""
@@ -218,7 +223,7 @@ class _Run:
             self.troubles.append(f"nothing new arrived for {_GIVE_UP_AFTER} s")
         return not self.troubles
 
-    def judge(self, states: dict[str, int]) -> Outcome:
+    def judge(self, states: dict[str, int], delivered: set[str]) -> Outcome:
         emitted, faults = self.emitter.pace.emitted, [*self.faults.log, *self.receivers.pauses]
         findings, expected, of_crowd = {}, 0, self.emitter.pace.of_crowd
         for name, arrivals in self.receivers.arrivals.items():
@@ -232,13 +237,24 @@ class _Run:
         troubles = self.troubles
         if states != {"delivered": expected}:
             troubles.append(f"the outbox ended with {states}, and not with {expected} delivered")
-        sent = {request.json["extra"]["n"] for request in self.old_receiver.accepted}
+        taken = {
+            each.delivery_id for own in self.receivers.arrivals.values() for each in own if each.accepted
+        }
+        if never_taken := delivered - taken:
+            troubles.append(f"no receiver took {min(never_taken)}, which the log calls delivered")
+        sent = defaultdict(set)
+        for request in self.old_receiver.accepted:
+            for body in request.json if isinstance(request.json, list) else [request.json]:
+                sent[request.path.strip("/")].add(body.get("extra", body.get("data"))["n"])
         if sent != _LEFT_BY_THE_RELEASE:
-            troubles.append(f"of what 1.0.0 stored, {sorted(_LEFT_BY_THE_RELEASE - sent)} never arrived")
+            troubles.append(f"of what 1.1.0 stored, {dict(sent)} arrived, and not {_LEFT_BY_THE_RELEASE}")
         troubles += [f"a worker ended by itself, with {words}" for words in self.crew.casualties]
         troubles += [f"a request was faulty: {why}" for why in self.receivers.objections]
         refusals = Counter(self.emitter.refusals)
         troubles += [
             f"an emit failed for no fault: {why}" for why in refusals if not _NAMES_A_FAULT.search(why)
         ]
-        return Outcome(emitted + of_crowd, len(self.endpoint_of), findings, faults, troubles, refusals)
+        counts = states.get("cancelled", 0), len(never_taken)
+        return Outcome(
+            emitted + of_crowd, len(self.endpoint_of), findings, faults, *counts, troubles, refusals
+        )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from benchmarks.chaos.events import TENANTS
 from webhookd.intake import accept
 from webhookd.intake.rules import States
-from webhookd.outbox import memos
+from webhookd.outbox import Database, memos
 from webhookd.outbox.queue import claim, order
 
 
@@ -77,6 +77,11 @@ def _rule_states() -> None:
     _wrap(States, "save", lambda *_: None)
 
 
+def _forks() -> None:
+    """A child goes on using its parent's connections."""
+    Database.before_fork = Database.after_fork = lambda _: None
+
+
 REMOVALS = {
     "lanes": _lanes,
     "leases": _leases,
@@ -86,4 +91,5 @@ REMOVALS = {
     "tenants-keys": _tenants_keys,
     "tenants-filter": _tenants_filter,
     "rule-states": _rule_states,
+    "forks": _forks,
 }

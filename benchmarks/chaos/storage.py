@@ -26,7 +26,7 @@ from webhookd.outbox.database.dialect import among
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.queue.leases import Past
 
-STORED = ROOT / "tests" / "stored" / "1.0.0"
+STORED = ROOT / "tests" / "stored" / "1.1.0"
 DISK_FULL = "disk full"
 
 Spell = Callable[[], contextlib.AbstractContextManager]
@@ -69,14 +69,22 @@ class Sqlite:
 
 
 class Postgres:
-    def __init__(self, server: ThrowawayServer) -> None:
-        self._server, self._direct_url = server, server.create_database()
+    def __init__(self, server: ThrowawayServer, disk: Path | None) -> None:
+        self._server, self._name = server, server.create_database().rpartition("/")[2]
+        # It runs only from just before a failover, and the old primary then takes its place.
+        self._spare = ThrowawayServer(durable=True, within=disk, standby_of=server)
+        self._spare_was_made, self._closing = False, contextlib.ExitStack()
         self.relay = Relay(server.port)
-        self._name = self._direct_url.rpartition("/")[2]
         # A client tries these in turn, so it goes by the relay whenever that takes connections.
-        hosts = "&".join(f"host=127.0.0.1:{port}" for port in (self.relay.port, server.port))
+        hosts = "&".join(
+            f"host=127.0.0.1:{port}" for port in (self.relay.port, server.port, self._spare.port)
+        )
         self.url = f"postgresql://postgres@/{self._name}?{hosts}"
         self.spells: dict[str, Spell] = {DATABASE_CRASH: self._crashed, "database read-only": self._read_only}
+
+    @property
+    def _direct_url(self) -> str:
+        return f"postgresql://postgres@127.0.0.1:{self._server.port}/{self._name}"
 
     def restore(self) -> None:
         with psycopg.connect(self._direct_url) as connection:
@@ -97,6 +105,24 @@ class Postgres:
 
     def close(self) -> None:
         self.relay.close()
+        self._closing.close()
+
+    def add_standby(self) -> None:
+        """It is synchronous, since a failover to one that lags loses what no software could keep."""
+        if self._spare_was_made:
+            self._spare.follow(self._server)
+        else:
+            self._closing.enter_context(self._spare)
+            self._spare_was_made = True
+        self._server.wait_for_standbys()
+
+    @contextlib.contextmanager
+    def failing_over(self) -> Iterator[None]:
+        self._server.crash()
+        yield
+        self._spare.promote()
+        self._server, self._spare = self._spare, self._server
+        self.relay.server_port.value = self._server.port
 
     def _run(self, statement: str) -> None:
         with psycopg.connect(self._server.url, autocommit=True) as admin:
@@ -165,6 +191,13 @@ def count_states(connection: Connection, names: Collection[str]) -> dict[str, in
             counts[state] += 1
     counts["in no state"] = len(found) - sum(found.values())
     return dict(+counts)
+
+
+def logged_as_delivered(connection: Connection, names: Collection[str]) -> set[str]:
+    deliveries, attempts = schema.deliveries.c, schema.attempts.c
+    delivered = select(attempts.delivery_seq).where(attempts.delivered_at.is_not(None))
+    theirs = select(deliveries.id).where(among(deliveries.endpoint, "names"), deliveries.seq.in_(delivered))
+    return set(connection.scalars(theirs, {"names": names}))
 
 
 def failed_attempts(connection: Connection, names: Collection[str]) -> int:

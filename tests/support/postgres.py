@@ -109,6 +109,14 @@ class ThrowawayServer(Server):
     def promote(self):
         self._run("pg_ctl", "promote", "--wait")
 
+    def wait_for_standbys(self):
+        """From now on, a commit returns only once a standby has it, and all that came before."""
+        eventually(lambda: self._ask("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'"))
+        self._execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self._execute("SELECT pg_reload_conf()")
+        eventually(lambda: self._ask("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'"))
+        self._execute("COMMENT ON DATABASE postgres IS 'This commit has waited for a standby.'")
+
     def follow(self, primary):
         """Come back on the same port as a standby of `primary`, without the data that it had."""
         if self.is_running:
@@ -177,10 +185,7 @@ class Cluster:
 
     def make_synchronous(self):
         """Until the next failover, a commit returns only once the standby has it."""
-        self.primary._execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
-        self.primary._execute("SELECT pg_reload_conf()")
-        synchronous = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'"
-        eventually(lambda: self.primary._ask(synchronous))
+        self.primary.wait_for_standbys()
 
     def fail_over(self):
         """Crash the primary and promote the standby. The old primary stays down until `rejoin`."""
