@@ -143,5 +143,6 @@ def _start_up_variables(environment):
 
 def _modules():
     for path in sorted((ROOT / "webhookd").rglob("*.py")):
-        if path.stem not in ("__init__", "__main__"):
+        # The Django app can be imported only inside a project.
+        if path.stem not in ("__init__", "__main__") and ROOT / "webhookd" / "django" not in path.parents:
             yield ".".join(path.relative_to(ROOT).with_suffix("").parts)
