@@ -13,13 +13,13 @@ def main() -> int:
 
 def _run(arguments: list[str]) -> int:
     shared = []
-    while arguments and arguments[0].partition("=")[0] in ("--config", "--profile"):
+    while arguments and arguments[0].partition("=")[0] in ("--config", "--profile", "--app"):
         width = 1 if "=" in arguments[0] else 2
         shared += arguments[:width]
         del arguments[:width]
 
     # A shell hook runs once per agent event, so it must not wait for the rest of the command line to load.
-    if arguments[:1] == ["hook"]:
+    if arguments[:1] == ["hook"] and not any(each.startswith("--app") for each in shared + arguments):
         from webhookd.agents.hermes.hook import main as hook
 
         hook(shared + arguments[1:])

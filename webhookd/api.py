@@ -358,7 +358,7 @@ def given_config(
     """Check the arguments of an Outbox, and open nothing."""
     _check_transport(transport)
     config = GivenConfig(address, endpoints, refine, settings)
-    if problem := Cipher(config.current.settings).problem:
+    if problem := Cipher(config.current.settings, in_code=True).problem:
         raise ConfigError(problem)
     return config
 

@@ -25,10 +25,10 @@ _SHORTEST_KEY = 32  # characters; keys are not stretched, so a short passphrase 
 
 
 class Cipher:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, in_code: bool = False) -> None:
         self._variable = settings.encryption_key_env
         self.enabled = bool(self._variable or settings.encryption_keys)
-        self.problem = self._find_problem(settings.encryption_keys)
+        self.problem = self._find_problem(settings.encryption_keys, in_code)
         self._keys = dict(map(_derive, settings.encryption_keys))  # by header; the first seals
         self.key_ids = [header[len(_MARKER) :].hex() for header in self._keys]
 
@@ -62,8 +62,8 @@ class Cipher:
         except (InvalidTag, ValueError):
             return None
 
-    def _find_problem(self, keys: tuple[str, ...]) -> str | None:
-        advice = "make one with `webhookd secret` and put it in .env"
+    def _find_problem(self, keys: tuple[str, ...], in_code: bool) -> str | None:
+        advice = "make one with `webhookd secret`" + ("" if in_code else " and put it in .env")
         if self.enabled and not any(keys):
             return f"the encryption key {self._variable} is not set; {advice}"
         if any(len(key) < _SHORTEST_KEY for key in keys):

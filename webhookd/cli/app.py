@@ -3,14 +3,18 @@
 import io
 import os
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from webhookd import __version__
+from webhookd.cli import application
 from webhookd.errors import ConfigError, EventError, UsageError, WebhookdError
 
 if TYPE_CHECKING:
     import typer
+
+    from webhookd.api import Outbox
 
 
 class Command(NamedTuple):
@@ -66,13 +70,14 @@ _OPTIONS = """
 Options:
   --config PATH   The config; else $WEBHOOKD_CONFIG, ./webhookd.yaml or Hermes's
   --profile NAME  Use this Hermes profile's config
+  --app NAME      Use an application's Outbox, as in shop.hooks:outbox
   --version       Show the version
 
 `webhookd COMMAND --help` describes a command."""
 
 
-def run(arguments: list[str], shared: list[str]) -> int:
-    """Run a command and return its exit code. `shared` holds the options given before its name."""
+def run(arguments: list[str], shared: list[str], outbox: "Outbox | None" = None) -> int:
+    """Run a command, on `outbox` if given, and return its exit code. `shared` came before its name."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started us, or pythonw on Windows
             setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115
@@ -82,7 +87,7 @@ def run(arguments: list[str], shared: list[str]) -> int:
     # httpx loads its own command line, with Rich, Click and Pygments, unless that import fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
-        code = _dispatch(arguments, shared)
+        code = _dispatch(arguments, shared, outbox)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
@@ -116,11 +121,11 @@ def load(name: str) -> "typer.Typer":
     return app
 
 
-def _dispatch(arguments: list[str], shared: list[str]) -> int:
+def _dispatch(arguments: list[str], shared: list[str], outbox: "Outbox | None") -> int:
     name, *rest = arguments or ["--help"]
     if name == "help" and rest:
         name, rest = rest[0], [*rest[1:], "--help"]
-    if name in ("--help", "-h", "help", "hook"):
+    if name in ("--help", "-h", "help") or (name == "hook" and "--help" in rest):
         print(_help())
         return 0 if arguments or not shared else 2
     if name == "--version":
@@ -134,10 +139,11 @@ def _dispatch(arguments: list[str], shared: list[str]) -> int:
     if COMMANDS[name].takes_config:
         end = rest.index("--") if "--" in rest else len(rest)
         rest[end:end] = shared
-    try:
-        load(name)(rest, prog_name=f"webhookd {name}")
-    except SystemExit as exit:
-        return int(exit.code or 0)
+    with application.chosen(name, rest, outbox) if COMMANDS[name].takes_config else nullcontext(rest) as rest:
+        try:
+            load(name)(rest, prog_name=f"webhookd {name}")
+        except SystemExit as exit:
+            return int(exit.code or 0)
     return 0
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
+from webhookd.cli import application
 from webhookd.cli.output import warn
 from webhookd.config.locate import find_config
 from webhookd.config.model import Config, Problem
@@ -29,7 +30,10 @@ def _tenant(given: str | None) -> str | None:
     return None if given is None else check_tenant(given)
 
 
-ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="PATH", help="The config to use.")]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="PATH", help="The config; or --app MODULE:ATTRIBUTE for an Outbox."),
+]
 ProfileOption = Annotated[
     str | None, typer.Option("--profile", metavar="NAME", help="Use this Hermes profile's config.")
 ]
@@ -44,12 +48,24 @@ YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for con
 
 @contextmanager
 def open_instance(config: Path | None, profile: str | None) -> Iterator["Instance"]:
+    if own := application.instance():
+        yield own
+        return
     path = find_config(config, profile)
     from webhookd.instance import Instance  # SQLAlchemy is slow to import, and not every command needs it
 
     with Instance.open(path) as instance:
         instance.checks.append(HermesProblems())
         yield instance
+
+
+def chosen_config(config: Path | None, profile: str | None) -> Config:
+    """For a command that needs no outbox."""
+    from webhookd.config import load_config
+    from webhookd.config.checks import refine
+
+    own = application.instance()
+    return own.config if own else load_config(find_config(config, profile), refine)
 
 
 def duration(option: str, text: str) -> float:

@@ -41,13 +41,16 @@ _STRING = re.compile(r"""('(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?)""", re.S)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 
 
+def how_to_set(in_code: bool) -> str:
+    """For a variable that is not set. A program may have no `.env`, and no folder in which to make one."""
+    return "set it in the environment" if in_code else "add it to .env"
+
+
 class Environment:
     """Resolves one config's variables, and remembers the names and secrets that it has handed out."""
 
     def __init__(self, path: Path, *, in_code: bool = False) -> None:
-        self.path = path
-        # A program may have no `.env`, and no folder in which to make one.
-        self._advice = "set it in the environment" if in_code else f"add it to {path.name}"
+        self.path, self._advice = path, how_to_set(in_code)
         self.names: set[str] = set()
         self.secrets: set[str] = set()
         self.ids: set[str] = set()  # values that are not masked, even where they look like a token

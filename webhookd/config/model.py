@@ -458,6 +458,11 @@ class Config:
     in_code: bool = False  # A program gave it as arguments, so there is no file at `path`.
 
     @property
+    def place(self) -> str:
+        """What a message calls it."""
+        return "the application's Outbox" if self.in_code else str(self.path)
+
+    @property
     def spool_dir(self) -> Path:
         return self.state_dir / "spool"
 

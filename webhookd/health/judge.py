@@ -126,7 +126,9 @@ def _unsent(endpoint: EndpointFacts) -> Iterator[tuple[Level, Kind, str]]:
 
 def _config(facts: Facts) -> Iterator[Finding]:
     if not facts.tenants and all(entry.hold for entry in facts.config.endpoints.values()):
-        yield Finding("error", f"{facts.config.path} has no endpoint that is ready, so nothing is sent")
+        # A new application has none until its first customer adds one.
+        level: Level = "warning" if facts.config.in_code and not facts.config.endpoints else "error"
+        yield Finding(level, f"{facts.config.place} has no endpoint that is ready, so nothing is sent")
     for problem in facts.problems:
         yield Finding(problem.level, problem.message, "config", problem.endpoint)
     if facts.not_redacted and (age := facts.now - facts.not_redacted[0]) < _DAY:
@@ -139,7 +141,7 @@ def _storage(facts: Facts) -> Iterator[Finding]:
         yield Finding("error", facts.write_error, "storage")
     for message in facts.storage_warnings:
         yield Finding("warning", message, "storage")
-    if folder := facts.read_only_folder:
+    if (folder := facts.read_only_folder) and not facts.config.in_code:  # An application has no spool.
         yield Finding(
             "error", f"{folder} is read-only, so no event can be captured; make it writable", "storage"
         )

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Select, case, delete, literal_column, null, s
 
 from webhookd.clock import Clock
 from webhookd.outbox.database.dialect import insert_rows, is_sqlite
+from webhookd.outbox.database.migrate import check_oldest
 from webhookd.outbox.schema import instance, workers
 from webhookd.policy import Moment
 
@@ -15,9 +16,11 @@ HEARTBEAT = 5.0
 SILENCE = 3 * HEARTBEAT  # after this long without a beat, a worker is taken to be dead or asleep
 
 _AWAKE = select(instance.c.awake, instance.c.beat_at)
-_TIME = _AWAKE.add_columns(null())
+_TIME = _AWAKE.add_columns(null(), instance.c.oldest_schema)
 # Workers on different machines must agree on when a lease ends.
-_SERVERS_TIME = _AWAKE.add_columns(literal_column("date_part('epoch', clock_timestamp())"))
+_SERVERS_TIME = _AWAKE.add_columns(
+    literal_column("date_part('epoch', clock_timestamp())"), instance.c.oldest_schema
+)
 
 
 class WorkerInfo(msgspec.Struct, frozen=True):
@@ -39,7 +42,9 @@ def reading_time(connection: Connection) -> "Select[*tuple[Any, ...]]":
 
 
 def moment_from(row: Sequence[Any], clock: Clock) -> Moment:
-    awake, beat_at, now = row[:3]
+    """Nearly every transaction begins here, so this is also where a release learns that it is too old."""
+    awake, beat_at, now, oldest_schema = row[:4]
+    check_oldest(oldest_schema)
     now = clock.now() if now is None else now + clock.ahead
     return Moment(now, awake + min(max(now - beat_at, 0), SILENCE))
 

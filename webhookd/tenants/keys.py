@@ -16,10 +16,14 @@ def cipher_with_key(instance: Instance) -> Cipher:
     """Raises ConfigError unless it can encrypt."""
     cipher = instance.intake.cipher
     if not cipher.enabled:
+        then = (
+            "and give it to Outbox as `encryption_key`"
+            if instance.config.in_code
+            else "put it in .env as WEBHOOKD_KEY and set `encryption_key_env: WEBHOOKD_KEY`"
+        )
         raise ConfigError(
-            "a tenant's endpoint is stored encrypted, and there is no key; make one with `webhookd secret`, "
-            "put it in .env as WEBHOOKD_KEY and set `encryption_key_env: WEBHOOKD_KEY`, "
-            "or give it to Outbox as `encryption_key`"
+            "a tenant's endpoint is stored encrypted, and there is no key; "
+            f"make one with `webhookd secret`, {then}"
         )
     if cipher.problem:
         raise ConfigError(cipher.problem)

@@ -16,6 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from webhookd.clock import Clock
+from webhookd.config.environment import how_to_set
 from webhookd.config.model import Settings
 from webhookd.errors import ConfigError, OutboxError
 from webhookd.instance import Instance
@@ -290,20 +291,27 @@ def is_published(settings: Settings) -> bool:
     return bool(settings.public_url and not is_loopback(urlsplit(settings.public_url).hostname or ""))
 
 
-def check_settings(settings: Settings, host: str, *, stored_tokens: bool = False) -> None:
+def check_settings(
+    settings: Settings, host: str, *, stored_tokens: bool = False, in_code: bool = False
+) -> None:
     """Raise ConfigError unless it is safe to listen on this address with these settings."""
     for key, name, value in (
         ("token_env", settings.token_env, settings.token),
         ("ingest_secret_env", settings.ingest_secret_env, settings.ingest_secret),
     ):
         if name and not value:
-            raise ConfigError(f"{key}: {name} is not set; add it to .env")
+            raise ConfigError(f"{key}: {name} is not set; {how_to_set(in_code)}")
     if settings.token and settings.token == settings.ingest_secret:
         raise ConfigError("the token and the ingest secret are the same, so every sender would be an admin")
     if not (settings.token or stored_tokens or is_loopback(host)):
+        then = (
+            "and give it to Outbox as `token`"
+            if in_code
+            else "put it in .env as WEBHOOKD_TOKEN, and set `token_env: WEBHOOKD_TOKEN` in the config's "
+            "`webhookd:` block"
+        )
         raise ConfigError(
-            f"listening on {host} needs a token: make one with `webhookd secret`, put it in .env as "
-            "WEBHOOKD_TOKEN, and set `token_env: WEBHOOKD_TOKEN` in the config's `webhookd:` block; "
+            f"listening on {host} needs a token: make one with `webhookd secret`, {then}; "
             "or run `webhookd token create NAME --scope admin`"
         )
 

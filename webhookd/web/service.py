@@ -43,7 +43,7 @@ class Service:
         base_path = _base_path(base_path, settings)
         instance.database.prepare()
         any_stored = tokens.ever_created(instance)
-        check_settings(settings, host, stored_tokens=any_stored)
+        check_settings(settings, host, stored_tokens=any_stored, in_code=instance.config.in_code)
         if len(settings.token or "") in range(1, _SHORTEST_TOKEN):
             log.warning("the token is short enough to guess; `webhookd secret` makes a good one")
         self.own_token = None if settings.token else _own_token(instance.config.state_dir / "token")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from webhookd.errors import OutboxError, OutboxFullError
+from webhookd.errors import NewerSchemaError, OutboxError, OutboxFullError
 
 log = logging.getLogger("webhookd")
 
@@ -25,6 +25,7 @@ class Threads:
         self._threads = ThreadPoolExecutor(4, "webhookd-outbox")
         self._recovered_at = -_GRACE
         self._failing: set[object] = set()
+        self.outgrown: NewerSchemaError | None = None  # No wait will mend this one.
 
     @property
     def steady(self) -> bool:
@@ -35,6 +36,9 @@ class Threads:
         """With a `caller`, an OutboxError is logged as well as raised, until that caller succeeds again."""
         try:
             result = await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        except NewerSchemaError as error:
+            self.outgrown = error
+            raise
         except OutboxError as error:
             if caller is not None and not isinstance(error, OutboxFullError):
                 if not self._failing:

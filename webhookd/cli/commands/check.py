@@ -10,12 +10,13 @@ import typer
 from webhookd.agents.hermes import catalog
 from webhookd.agents.hermes.catalog import GROUPS
 from webhookd.agents.hermes.examples import example
-from webhookd.cli import views
+from webhookd.cli import application, views
 from webhookd.cli.options import (
     ConfigOption,
     JsonOption,
     ProfileOption,
     TenantOption,
+    chosen_config,
     json_object,
     open_input,
     open_instance,
@@ -40,7 +41,7 @@ from webhookd.config.urls import show_url
 from webhookd.errors import ConfigError, UsageError
 
 if TYPE_CHECKING:
-    from webhookd.config import Config, Endpoint
+    from webhookd.config import Endpoint
     from webhookd.config.model import EventType
     from webhookd.health.judge import Finding
     from webhookd.operations.status import EndpointStatus, Status
@@ -59,7 +60,7 @@ def list_(
 
         tenants.list_(tenant, json, config, profile)
         return
-    loaded = _load(find_config(config, profile))
+    loaded = chosen_config(config, profile)
     endpoints = [_describe(endpoint) for endpoint in loaded.endpoints.values()]
     if json:
         print_json(endpoints)
@@ -68,6 +69,8 @@ def list_(
             [row["name"], row["url"], ", ".join(row["events"]), _signing(row), _remarks(row)]
             for row in endpoints
         )
+    elif loaded.in_code:
+        say("The application has no endpoints of its own; --tenant lists a tenant's.", err=True)
     else:
         say(f"{loaded.path} has no endpoints; add one under hooks.outbound.", err=True)
     for problem in loaded.problems:
@@ -104,8 +107,10 @@ def doctor(
     from webhookd.health.judge import worst
     from webhookd.operations.doctor import connections, examine
 
-    loaded = _load(find_config(config, profile))
-    findings = [*examine(loaded), *check_hermes(loaded), *(run_loop(connections(loaded)) if connect else ())]
+    loaded = chosen_config(config, profile)
+    findings = [*examine(loaded), *check_hermes(loaded)]
+    if connect:
+        findings += run_loop(connections(loaded))
     healthy = worst(findings) != "error"
     if json:
         print_json({"healthy": healthy, "findings": findings})
@@ -115,13 +120,6 @@ def doctor(
         counts = [plural(levels.count(level), level) for level in ("error", "warning") if level in levels]
         say(f"\n{' and '.join(counts) or 'No problems found'}.")
     raise typer.Exit(0 if healthy else 1)
-
-
-def _load(path: Path) -> "Config":
-    from webhookd.config import load_config
-    from webhookd.config.checks import refine
-
-    return load_config(path, refine)
 
 
 def _describe(endpoint: "Endpoint") -> dict[str, Any]:
@@ -295,12 +293,13 @@ def events(
 
 def _declared_types(config: Path | None, profile: str | None) -> Mapping[str, "EventType"]:
     try:
-        path = find_config(config, profile)
+        if not application.instance():
+            find_config(config, profile)
     except ConfigError:
         if config or profile:
             raise
         return {}  # The other events can be listed before there is any config.
-    return _load(path).settings.event_types
+    return chosen_config(config, profile).settings.event_types
 
 
 def _describe_type(name: str, declared: "EventType") -> dict[str, Any]:

@@ -115,8 +115,10 @@ db = typer.Typer()
 
 @db.command()
 def upgrade(config: ConfigOption = None, profile: ProfileOption = None) -> None:
-    """Create or upgrade the outbox's tables. Every command does so on first use; this does nothing else."""
+    """Create or upgrade the outbox's tables, as every command does on first use unless `migrate` is off."""
     with open_instance(config, profile) as instance:
+        if not instance.database.migrates:
+            instance.database.upgrade()
         instance.database.prepare()
         say(f"The outbox at {instance.database.address} is up to date.")
 

@@ -20,7 +20,7 @@ import typer
 
 from webhookd import jsontext
 from webhookd.agents.hermes.examples import A_TURN, example
-from webhookd.cli import views
+from webhookd.cli import application, views
 from webhookd.cli.options import ConfigOption, ProfileOption
 from webhookd.cli.output import one_line, print_json, quote, say, warn
 from webhookd.config import find_config, load_config, owner
@@ -194,7 +194,7 @@ def receive(
     """
     path = None
     try:
-        path = find_config(config, profile)
+        path = None if application.instance() else find_config(config, profile)
     except ConfigError:
         if config or profile:
             raise
@@ -232,7 +232,9 @@ def _named_secret(name: str, config_path: Path | None) -> str:
 
 
 def _configured_secrets(config_path: Path | None, port: int) -> list[str]:
-    endpoints = load_config(config_path).endpoints.values() if config_path else ()
+    own = application.instance()
+    config = own.config if own else load_config(config_path) if config_path else None
+    endpoints = config.endpoints.values() if config else ()
     here = [e for e in endpoints if urlsplit(e.url).netloc in (f"127.0.0.1:{port}", f"localhost:{port}")]
     return list(dict.fromkeys(endpoint.secret for endpoint in here if endpoint.secret))
 

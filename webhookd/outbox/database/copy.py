@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Table, func, literal, select
 
 from webhookd.errors import OutboxError, UsageError
 from webhookd.outbox import schema, workers
+from webhookd.outbox.database import migrate
 from webhookd.outbox.database.dialect import is_sqlite, last_seq
 from webhookd.outbox.database.engine import Database
 from webhookd.outbox.database.known import KnownOutboxes
@@ -47,6 +48,8 @@ def copy_outbox(source: Database, target: Database, state_dir: Path, dead_worker
 
     def while_locked(old: Connection) -> tuple[Copied, int]:
         _lock(old, source, dead_workers)
+        if migrate.revision(old) not in migrate.REVISIONS:  # The copy would lack what that release added.
+            raise UsageError(f"{source.address} was upgraded by a newer webhookd; copy it with that one")
         return target.write(lambda new: copy(old, new), brief=False)
 
     copied, last_delivery = source.write(while_locked, brief=False)

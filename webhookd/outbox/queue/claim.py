@@ -134,7 +134,7 @@ def look_ahead(
     """All that an idle worker polls. An endpoint that is resting, down or paused costs it nothing."""
     values = {"passed_over": passed_over, "busy_tenants": busy_tenants, "held": held}
     row = connection.execute(_with_outlook(workers.reading_time(connection)), values).one()
-    has_notes, any_due, alert_at, rule_at, *due_at = row[3:]
+    has_notes, any_due, alert_at, rule_at, *due_at = row[4:]
     deadline = min(alert_at or math.inf, rule_at or math.inf)
     waits = has_notes or any_due or alert_at is not None
     return Outlook(workers.moment_from(row, clock).now, bool(has_notes), bool(waits), deadline, due_at)

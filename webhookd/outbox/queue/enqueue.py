@@ -87,7 +87,7 @@ def read_routes(
     time, routes = workers.reading_time(connection), Routes(Moment(0, 0), {}, set(), set())
     if owners:
         rows = connection.execute(_of_tenants(time), {"tenants": owners}).all()
-        for *_, id, tenant, patterns, disabled, stopped in sorted(rows, key=lambda row: row[3] or ""):
+        for *_, id, tenant, patterns, disabled, stopped in sorted(rows, key=lambda row: row[4] or ""):
             if id is not None:
                 routes.of_tenants.setdefault(tenant, []).append(_for_matching(id, tenant, patterns, disabled))
                 routes.stopped.update([id] if stopped else ())
