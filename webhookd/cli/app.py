@@ -63,6 +63,9 @@ SECTIONS = {
         "token": Command("setup", "Create, list or revoke tokens for `serve`"),
         "db": Command("setup", "Upgrade or copy the outbox"),
     },
+    "Agents": {
+        "agents": Command("agents", "Show who is running, waiting or stalled, and what it cost"),
+    },
 }
 COMMANDS = {name: command for section in SECTIONS.values() for name, command in section.items()}
 
