@@ -282,6 +282,13 @@ def test_turns_are_followed_wherever_they_come_whole(rig, events, followed):
     assert (rig.agents().following, rig.agents().total.cost_usd) == (followed, followed)
 
 
+def test_stray_hooks_show_no_turn(rig):
+    rig.configure(PHONE | {"events": ["*"]})
+    rig.accept([Script().tool()])
+
+    assert not rig.agents().turns
+
+
 def test_whoever_needs_a_person_comes_first_and_a_wait_ends_with_its_time(each_rig):
     rig = each_rig
     rig.configure(PHONE)

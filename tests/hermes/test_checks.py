@@ -207,3 +207,17 @@ def test_summaries_from_shell_hooks_need_a_hook_for_each_part_of_a_turn(home):
 
     assert "no shell hook captures api_request_error, post_api_request," in found(home, "error")
     assert "summary:turn" not in found(home, "error")
+
+
+@pytest.mark.parametrize(
+    ("chosen", "warns"),
+    [
+        ({"default": "llama3", "provider": "custom", "base_url": "http://127.0.0.1:11434/v1"}, True),
+        ({"default": "claude-sonnet-4-5", "provider": "anthropic"}, False),
+        ({"default": "anthropic/claude-sonnet-4.5", "provider": "auto"}, False),
+    ],
+)
+def test_a_budget_that_would_not_count_the_model_is_reported_before_its_first_call(home, chosen, warns):
+    home.configure(model=chosen, webhookd={"budget": {"day": 5}})
+
+    assert any("the budget leaves out" in each.message for each in home.findings()) == warns

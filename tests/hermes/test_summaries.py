@@ -1,5 +1,6 @@
 """However a turn of a real Hermes ends, it gives one summary, with the tokens that the model reported."""
 
+import json
 import signal
 import threading
 
@@ -133,6 +134,32 @@ def test_a_turn_that_a_signal_ends(home, model, receiver, mid_turn, ending, outc
     assert (extra["outcome"], extra["tools"]) == (outcome, {"terminal": 1})
     assert extra["tokens"] == reported(model, ECHO, 1)
     assert extra["usage_complete"] is False  # The call that was under way never said what it used.
+
+
+def test_a_turn_that_crosses_its_budget_alerts_the_default_phone_once_while_it_runs(
+    home, model, receiver, mid_turn
+):
+    phone = {"name": "ci", "url": receiver.url, "events": ["on_human_input_request", "alert:*"]}
+    money = {"budget": {"turn": 1}, "prices": {"mock-model": {"input": 1_000_000, "output": 0}}}
+    home.configure(phone, webhookd=money).install()
+    hermes, go_on = mid_turn("chat", "-q", ECHO)
+
+    def agents():
+        return json.loads(home.run("agents", "--json").stdout)
+
+    alert, first_call = receiver.wait_for(1, timeout=90)[0].json, reported(model, ECHO, 1)["input"]
+    assert (alert["hook_event_name"], hermes.poll()) == ("alert:budget", None)
+    assert alert["extra"].keys() == example("alert:budget")["extra"].keys()
+    assert (alert["extra"]["period"], alert["extra"]["spent_usd"]) == ("turn", first_call)
+    assert [(each["state"], each["cost_usd"]) for each in agents()["turns"]] == [("running", first_call)]
+    eventually(lambda: [each.state for each in home.deliveries()] == ["delivered"], 90)
+    home.kill_worker()
+    go_on.set()
+
+    assert hermes.wait(90) == 0
+    assert len(home.settled()) == len(receiver.requests) == 1
+    found = agents()
+    assert not found["turns"] and found["total"]["cost_usd"] >= reported(model, ECHO)["input"] > first_call
 
 
 def test_a_subagent(home, model, receiver):

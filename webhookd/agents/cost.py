@@ -1,5 +1,6 @@
 """What a model call probably cost: by the `prices` setting, else by the data that genai-prices ships."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -41,6 +42,18 @@ def of_call(tokens: Tokens, call: Step, at: float, own: Mapping[str, Price]) -> 
         if seller and (listed := _listed_cost(tokens, for_an_hour, model, seller, at)):
             return listed
     return None
+
+
+def has_price(model: str, provider: str, base_url: str, own: Mapping[str, Price]) -> bool:
+    """Whether a call to this model would have a cost, for a warning ahead of the first."""
+    if model in own or model.endswith(":free"):
+        return True
+    seller = _seller(model, provider, base_url)
+    return bool(seller and _listed_cost(Tokens(1000, 1000), 0, model, seller, time.time()))
+
+
+def no_price(model: str) -> str:
+    return f"the budget leaves out {model}, whose price is not known; give it one under `prices`"
 
 
 def _own_cost(tokens: Tokens, price: Price) -> float:

@@ -60,7 +60,7 @@ class OpenTurn(msgspec.Struct, frozen=True):
 
 def urgency(session: Session) -> int | None:
     """The place in STATES of its most urgent turn, by which it is found among thousands that have none."""
-    places = (0 if turn.prompts else 1 if turn.stalled else 2 for turn in session.turns if not turn.outcome)
+    places = (0 if turn.prompts else 1 if turn.stalled else 2 for turn in session.turns if _is_open(turn))
     return min(places, default=None)
 
 
@@ -70,7 +70,7 @@ def open_turn(session: Session, turn: Turn, now: float, stalled_after: float) ->
     # An agent may tell of one approval twice, and its echo says less.
     waits = [each for each in waits if not each.is_echo] or waits
     is_silent = now >= turn.heard_at + stalled_after
-    if turn.outcome or (turn.overtaken and is_silent and not waits):
+    if not _is_open(turn) or (turn.overtaken and is_silent and not waits):
         return None
     totals, bill = turn.totals, None if session.is_subagent else session.bills.get(turn.id)
     return OpenTurn(
@@ -101,6 +101,11 @@ def in_order(turn: OpenTurn) -> tuple[int, float, float]:
     """Of those that wait, the first to time out comes first. Otherwise it is the newest."""
     deadlines = [each.expires_at.timestamp() for each in turn.waiting_for if each.expires_at]
     return STATES.index(turn.state), min(deadlines, default=float("inf")), -turn.started_at.timestamp()
+
+
+def _is_open(turn: Turn) -> bool:
+    """A sender that does not tell of a turn's start is unlikely to tell of its end."""
+    return turn.outcome is None and bool(turn.began or turn.prompts)
 
 
 def _waiting(asked: Asked) -> Waiting:

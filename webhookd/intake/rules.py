@@ -20,9 +20,9 @@ from webhookd.agents.rule import FLUSH_AHEAD, INTERNAL_EVENTS, MAX_STATES, Conte
 from webhookd.agents.sessions import SessionRule
 from webhookd.agents.spending import Spent
 from webhookd.cipher import Cipher
-from webhookd.config.model import Budget, Config
+from webhookd.config.model import Budget, Config, Settings
 from webhookd.errors import DamagedError, MissingKeyError, RedactionError
-from webhookd.event import Event
+from webhookd.event import DERIVED_EVENTS, Event
 from webhookd.filters import subscribes
 from webhookd.intake import totals
 from webhookd.intake.prepare import Prepared
@@ -35,6 +35,7 @@ log = logging.getLogger("webhookd")
 AnyRule = Rule[Any, Any]
 _encode = msgspec.msgpack.Encoder(enc_hook=float).encode  # The hook is for `jsontext.LongDecimal`.
 
+_DAY = 86400.0
 _LONGEST_LABEL = 100  # Texts this short, such as the names of tools and models, come again and again.
 _MOST_DUE = 200  # states in one transaction, so that other writers never wait long
 _MOST_FLUSHED = 2 * MAX_STATES  # A flush looks once, so it must take every turn that may be over.
@@ -153,11 +154,7 @@ class States:
 
 class Rules:
     def __init__(self, config: Config, redactor: Redactor, cipher: Cipher) -> None:
-        # A budget gives its alert once, which must not be while nobody would get it.
-        is_heard = any(subscribes(endpoint, "alert:budget") for endpoint in config.endpoints.values())
-        self._settings = (
-            config.settings if is_heard else dataclasses.replace(config.settings, budget=Budget())
-        )
+        self._settings = _as_needed(config)
         self._redactor = redactor
         self._cipher = cipher
         self._redact_label = lru_cache(maxsize=1024)(self._redact_anew)
@@ -289,6 +286,17 @@ class Rules:
         except RedactionError:
             return MASK
         return redacted
+
+
+def _as_needed(config: Config) -> Settings:
+    """The settings, without those that would only make events which no endpoint takes."""
+    settings, endpoints = config.settings, config.endpoints.values()
+    taken = {name for name in DERIVED_EVENTS if any(subscribes(each, name) for each in endpoints)}
+    if "alert:budget" not in taken:  # It comes once, which must not be while nobody would get it.
+        settings = dataclasses.replace(settings, budget=Budget())
+    if not taken:  # Turns are followed for the totals alone, so no worker should stay for these.
+        settings = dataclasses.replace(settings, session_idle_after=_DAY, stalled_after=_DAY)
+    return settings
 
 
 def _collect(outputs: Outputs, place: int, key: str, made: list[Any]) -> None:

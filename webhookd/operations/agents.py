@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from webhookd import presence, spool
-from webhookd.agents import openturns, spending
+from webhookd.agents import cost, openturns, spending
 from webhookd.agents.now import OpenTurn, in_order, open_turn
 from webhookd.agents.rule import digest
 from webhookd.agents.sessions import SessionRule
@@ -148,8 +148,8 @@ def _budgeted(sums: Sums, limit: float | None) -> Budgeted:
 
 
 def _shown(sums: Sums) -> tuple[float, bool, int, int, int, int]:
-    cost = round(float(sums.cost_usd), 10)
-    return cost, sums.complete, sums.calls, sums.unpriced, sums.input_tokens, sums.output_tokens
+    dollars = round(float(sums.cost_usd), 10)
+    return dollars, sums.complete, sums.calls, sums.unpriced, sums.input_tokens, sums.output_tokens
 
 
 def budget_problems(instance: Instance) -> Iterator[str]:
@@ -161,7 +161,4 @@ def budget_problems(instance: Instance) -> Iterator[str]:
         yield "a budget is set, but no endpoint would be told; add alert:budget or alert:* to one's events"
     for model in agents(instance, 7).models:
         if model.unpriced_calls and model.name not in (*settings.prices, _REST, _UNREADABLE):
-            yield (
-                f"the budget leaves out {model.name or 'a model with no name'}, whose price is not known "
-                f"(calls in the last 7 days: {model.unpriced_calls:,}); give it one under `prices`"
-            )
+            yield cost.no_price(model.name or "a model with no name")

@@ -62,7 +62,7 @@ _name = select(spend.c.name).where(
 _BY_NAME = select(_name.scalar_subquery(), *(_grouped.c[name] for name in Sums._fields)).order_by(
     _grouped.c.cost_usd.desc(), _grouped.c.calls.desc(), _grouped.c.key
 )
-_ANY = select(spend.c.day).where(spend.c.kind == "day").limit(1)
+_ANY = select(spend.c.day).where(spend.c.kind == "day", spend.c.calls > 0).limit(1)
 
 
 def add(connection: Connection, rows: Mapping[Place, tuple[bytes, Sums]]) -> None:

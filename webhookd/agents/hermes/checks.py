@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from webhookd import presence
+from webhookd.agents import cost
 from webhookd.agents.answering import offers
 from webhookd.agents.hermes import bundle, catalog, control, handover, launch, profiles
 from webhookd.agents.hermes.plugin import answering, capture, loads, prompts
@@ -65,7 +66,7 @@ def _findings(config: Config) -> list[Finding]:
     findings = list(_environment(env, has_loaded=hermes is not None))
     findings += [*_consent(config, document, env, hooks), *_autostart(config)]
     findings += _buttons(config, document) if config.answers else ()
-    findings += [*_other_profiles(config), *_managed_config(config)]
+    findings += [*_other_profiles(config), *_managed_config(config), *_budget(config, document)]
     if hooks and not bundle.record(config.path.parent):
         return [*findings, *_without_plugin(config, hooks)]
     findings += _plugin(config, document)
@@ -188,6 +189,18 @@ def _restarts(config: Config) -> Iterator[Finding]:
     pid = _gateway_pid(config.path.parent)
     if pid and wanted.events and pid not in {process["pid"] for process in running}:
         yield Finding("error", f"{_restart(pid, is_gateway=True)}: it has not loaded the plugin")
+
+
+def _budget(config: Config, document: dict[str, Any]) -> Iterator[Finding]:
+    """Other models, such as a fallback, are reported once they have been called."""
+    chosen = dig(document, "model")
+    named = chosen if isinstance(chosen, str) else dig(chosen, "default")
+    model, provider, url = (
+        str(each or "") for each in (named, dig(chosen, "provider"), dig(chosen, "base_url"))
+    )
+    can_tell = config.settings.budget.is_set and model and "${" not in model + provider + url
+    if can_tell and not cost.has_price(model, provider, url, config.settings.prices):
+        yield Finding("warning", cost.no_price(model))
 
 
 def _restart(pid: int, *, is_gateway: bool) -> str:

@@ -108,7 +108,7 @@ def doctor(
     from webhookd.operations.doctor import connections, examine
 
     loaded = chosen_config(config, profile)
-    findings = [*examine(loaded), *check_hermes(loaded)]
+    findings = list(dict.fromkeys([*examine(loaded), *check_hermes(loaded)]))  # Both may miss one price.
     if connect:
         findings += run_loop(connections(loaded))
     healthy = worst(findings) != "error"
