@@ -16,11 +16,11 @@ from webhookd.operations.log import Filter
 from webhookd.tenants import endpoints as tenants
 
 
-def add(tenant: str, fields: dict[str, Any], config: Path) -> str:
+def add(tenant: str, fields: dict[str, Any], config: Path | None, profile: str | None) -> str:
     """Returns the new endpoint's id."""
     if isinstance(flag := fields.get("enabled"), str):  # `--set` gives every value as text.
         fields["enabled"] = FLAGS.get(flag.lower(), flag)
-    with open_instance(config, None) as instance:
+    with open_instance(config, profile) as instance:
         endpoint = tenants.create(instance, tenant, fields)
     say(f'Added {endpoint.id} for tenant "{tenant}", with the events {", ".join(endpoint.events)}')
     say(f"Its secret is shown only this once: {endpoint.secret}")

@@ -4,10 +4,11 @@ import asyncio
 import ipaddress
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from urllib.parse import urlsplit
 
 from webhookd.config import Config, Endpoint
+from webhookd.config.environment import how_to_set
 from webhookd.config.units import show_size
 from webhookd.errors import ConfigError, OutboxError
 from webhookd.health.judge import Finding, about
@@ -21,14 +22,14 @@ from webhookd.transports.client import Client
 _CONNECTIONS_AT_ONCE = 32
 
 
-def examine(config: Config) -> list[Finding]:
+def examine(config: Config, opened: Instance | None = None) -> list[Finding]:
     """The judgement of health, with what works and with advice on the set-up."""
-    findings = [*_config(config), *_credentials(config), *_outbox(config)]
+    findings = [*_config(config), *_credentials(config), *_outbox(config, opened)]
     # The config's problems come twice, so that they are listed even if the outbox cannot be opened.
     return list(dict.fromkeys(findings))
 
 
-async def connections(config: Config) -> list[Finding]:
+async def connections(config: Config, opened: Instance | None = None) -> list[Finding]:
     """Look up and connect to each endpoint that is ready, without making a request."""
     slots, redactor = asyncio.Semaphore(_CONNECTIONS_AT_ONCE), Redactor(config)
 
@@ -38,14 +39,14 @@ async def connections(config: Config) -> list[Finding]:
         message = about(endpoint.name) + redactor.text(words)
         return Finding("error" if works is False else "ok", message, "down", endpoint.name)
 
-    async with Client() as client:
+    async with Client(opened.transport if opened else None) as client:
         return await asyncio.gather(*(one(each) for each in config.endpoints.values() if each.hold is None))
 
 
 def _config(config: Config) -> Iterator[Finding]:
     usable = [endpoint for endpoint in config.endpoints.values() if endpoint.hold is None]
     if usable:
-        yield Finding("ok", f"{config.path} has {len(usable)} of {len(config.endpoints)} endpoints ready")
+        yield Finding("ok", f"{config.place} has {len(usable)} of {len(config.endpoints)} endpoints ready")
     for problem in config.problems:
         yield Finding(problem.level, problem.message, endpoint=problem.endpoint)
     for endpoint in filter(_in_the_clear, usable):
@@ -70,16 +71,18 @@ def _credentials(config: Config) -> Iterator[Finding]:
         (settings.ingest_secret_env, settings.ingest_secret),
     ):
         if name and not value:
-            yield Finding("warning", f"{name} is not set, and `webhookd serve` needs it; add it to .env")
+            yield Finding(
+                "warning", f"{name} is not set, and `webhookd serve` needs it; {how_to_set(config.in_code)}"
+            )
     dotenv = config.path.with_name(".env")
     with suppress(OSError):
         if sys.platform != "win32" and config.secrets and dotenv.is_file() and dotenv.stat().st_mode & 0o004:
             yield Finding("warning", f"any user can read {dotenv}; make it private with `chmod 600`")
 
 
-def _outbox(config: Config) -> Iterator[Finding]:
+def _outbox(config: Config, opened: Instance | None) -> Iterator[Finding]:
     try:
-        with Instance.open(config.path) as instance:
+        with nullcontext(opened) if opened else Instance.open(config.path) as instance:
             instance.database.check()
             found, unreadable = status(instance), key_problem(instance)
             of_budgets = [Finding("warning", problem) for problem in budget_problems(instance)]

@@ -68,7 +68,9 @@ class Worker:
         self._wakeup.wake()
 
     async def run(self, until: Callable[[], bool] | None = None) -> None:
-        """Work until `stop`, or until `until()` is true. Only at the start does an OutboxError end it."""
+        """Work until `stop`, or until `until()` is true. Only at the start does an OutboxError end it,
+        or when a later release has upgraded the outbox beyond what this one can use.
+        """
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._threads.aclose)
             await stack.enter_async_context(self._client)
@@ -97,6 +99,9 @@ class Worker:
         tasks = [asyncio.create_task(self._keep_up(what, chore)) for what, chore in chores.items()]
         try:
             while not delivering.done():
+                if outgrown := self._threads.outgrown:
+                    log.error("stopping: %s", outgrown)  # An application would hear of it only as it exits.
+                    raise outgrown
                 if self._abandon_at is None and until and until():
                     self.stop()
                 left = math.inf if self._abandon_at is None else self._abandon_at - time.monotonic()
@@ -133,7 +138,8 @@ class Worker:
             self._state_folder.enter_context(presence.present(config.state_dir, self._id))
             config.spool_dir.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
-            log.warning("cannot use %s (%s), so there is no spool", config.state_dir, error.strerror)
+            if not config.in_code:  # Only an agent writes to a spool, and it has a config.
+                log.warning("cannot use %s (%s), so there is no spool", config.state_dir, error.strerror)
             self._presence = None
         else:
             self._state_folder.enter_context(watching(config.spool_dir, self._hear_spool))

@@ -68,7 +68,7 @@ def add(
         given["events"] = re.findall(r"[^\s,]+", events)
     if tenant is not None:
         fields = {"description": name, "url": url} | given
-        _add_for_tenant(tenant, fields, locate.find_config(config, profile), test=not no_test)
+        _add_for_tenant(tenant, fields, config, profile, test=not no_test)
         return
     path = _config_path(config, profile)
     for_hermes = profiles.is_hermes_config(path)
@@ -88,7 +88,7 @@ def add(
         _offer_install(path, yes)
     elif not presence.anyone_alive(loaded.state_dir):
         say("Events are delivered while `webhookd run` is running.")
-    if not no_test and not _passes_test(loaded.path, name, _test_event(loaded, name)):
+    if not no_test and not _passes_test(loaded.path, None, name, _test_event(loaded, name)):
         say(f"The endpoint stays in the config. `webhookd remove {shlex.quote(name)}` takes it out.")
         raise typer.Exit(1)
 
@@ -129,12 +129,14 @@ def remove(
         say(f"`webhookd cancel --endpoint {shlex.quote(name)}` cancels what was pending.")
 
 
-def _add_for_tenant(tenant: str, fields: dict[str, Any], path: Path, *, test: bool) -> None:
+def _add_for_tenant(
+    tenant: str, fields: dict[str, Any], config: Path | None, profile: str | None, *, test: bool
+) -> None:
     from webhookd.cli import tenants
     from webhookd.operations.trial import made_up_for_tenant
 
-    id = tenants.add(tenant, fields, path)
-    if test and not _passes_test(path, id, made_up_for_tenant("test")):
+    id = tenants.add(tenant, fields, config, profile)
+    if test and not _passes_test(config, profile, id, made_up_for_tenant("test")):
         say(f"The endpoint stays. `webhookd remove {id} --tenant {shlex.quote(tenant)}` deletes it.")
         raise typer.Exit(1)
 
@@ -237,11 +239,11 @@ def _test_event(config: Config, name: str) -> Event:
     return event
 
 
-def _passes_test(path: Path, name: str, event: Event) -> bool:
+def _passes_test(config: Path | None, profile: str | None, name: str, event: Event) -> bool:
     from webhookd.cli.running import run_loop
     from webhookd.operations.trial import trial
 
-    with open_instance(path, None) as instance:
+    with open_instance(config, profile) as instance:
         [tried] = run_loop(trial(instance, event, endpoint=name, force=True))
     if tried.attempt is None:
         say(f"No test was sent: {tried.problem or tried.skipped}")
