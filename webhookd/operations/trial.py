@@ -124,7 +124,8 @@ async def trial(
 
         async def one(endpoint: Endpoint) -> Trial:
             reason = _skip_reason(endpoint, event, endpoint.name in gateways)
-            if reason and not (force and endpoint.enabled):
+            # A tenant wants to know that its receiver is mended before it enables the endpoint again.
+            if reason and not (force and (endpoint.enabled or endpoint.tenant is not None)):
                 return Trial(endpoint.name, skipped=reason)
             result = await _try(instance, endpoint, event, None if dry_run else client, tenant)
             return msgspec.structs.replace(result, skipped=result.skipped or reason)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.web.dashboard.customers import MARKUP, submit, text_of
+from tests.web.dashboard.customers import MARKUP, Forms, submit, text_of
 from webhookd.operations.endpoints import find_endpoint
 
 URL = "https://example.com/in"
@@ -104,3 +104,32 @@ def test_a_test_with_no_name_sends_an_event_that_the_endpoint_takes(
     assert submit(customer, page, "/test", event=name).status_code == 200
     (request,) = receiver.accepted
     assert (request.json["type"], request.json["data"]) == ("order.paid", {"id": 7})
+
+
+def test_a_disabled_endpoint_can_be_tested_and_stays_disabled(customer, receiver):
+    id = customer.has_endpoint(receiver.url, enabled=False)
+    customer.gets_event()
+    page = customer.get("/endpoint", params={"name": id})
+    assert any(address.endswith("/test") for address in Forms(page).found)
+    answer = text_of(submit(customer, page, "/test"))
+    assert "HTTP 200" in answer and "still disabled" in answer
+    assert [request.json["test"] for request in receiver.accepted] == [True]
+    assert not customer.endpoints[0].enabled
+
+
+def test_the_list_is_filtered_by_a_wildcard_as_an_endpoints_events_are(
+    database_url, serve_tenants, customer_of, receiver
+):
+    customer = customer_of(serve_tenants(database=database_url))
+    id = customer.has_endpoint(receiver.url)
+    names = "order.paid", "order.shipped", "Order.lost", "orders", "a%[b]?_\\", "aX[b]?_\\"
+    by_id = {customer.gets_event(name)[id]: name for name in names}
+    for asked, found in (
+        ("order.*", names[:2]),
+        ("*.paid", names[:1]),
+        (["orders", "*.lost"], names[2:4]),
+        ("a%[b]?_\\*", names[4:5]),
+        ("*", names),
+    ):
+        page = customer.get("/deliveries", params={"event": asked})
+        assert [by_id[each] for each in re.findall(r'<tr id="delivery-(\w+)"', page.text)] == [*found[::-1]]

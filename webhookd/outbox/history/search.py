@@ -1,5 +1,9 @@
-"""Reading the delivery log. Every list is served from an index, so its cost does not grow with the log."""
+"""Reading the delivery log. Every list is served from an index, so its cost does not grow with the log.
 
+The exception is a wildcard for the event, which is tried on each row that the rest of the filter leaves.
+"""
+
+import re
 import re
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -24,7 +28,7 @@ from sqlalchemy import (
 )
 
 from webhookd.event import Message
-from webhookd.outbox.database.dialect import among, last_seq
+from webhookd.outbox.database.dialect import among, is_sqlite, last_seq
 from webhookd.outbox.queue.enqueue import concealed, readable
 from webhookd.outbox.schema import (
     BLOCKED,
@@ -49,6 +53,7 @@ Choice = str | tuple[str, ...] | None  # one value, any of several, or any at al
 
 _CLOCK_SLACK = 1000  # rows; `created_at` and `seq` can disagree where transactions overlap
 _FEW = 2000
+_LONGEST_PATTERN = 1000  # longer than any name; SQLite refuses a very long one
 _FEW_ENDPOINTS = 50
 ID_PREFIX = re.compile(r"[0-9a-f]{4,32}")
 
@@ -102,7 +107,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     tenant: str | None = None
     endpoint: Choice = None
     state: State | tuple[State, ...] | None = None
-    event: Choice = None
+    event: Choice = None  # `*` stands for any text
     session: Choice = None
     since: float | None = None  # accepted at or after
     delivered_since: float | None = None
@@ -174,6 +179,9 @@ def _queries(connection: Connection, wanted: Filter) -> Iterator[tuple[Select[An
     if states == ("pending",):  # Deleting an endpoint cancels its backlog, and a copy ends the original.
         wanted = replace(wanted, not_deleted=False, not_copied=False)
     rest = list(_other_tests(connection, wanted))
+    if any("*" in name for name in _values(wanted.event)):
+        rest.append(_fits(connection, _d.event + "", wanted.event))
+        wanted = replace(wanted, event=None)
     if wanted.is_narrow:
         in_state = [or_(*(_is_in(state, wanted) for state in states))] if states else []
         yield select(_d.seq).where(*_label_tests(wanted, "session_id"), *in_state, *rest), [_d.seq]
@@ -338,6 +346,19 @@ def one_of(column: ColumnElement[str], choice: Choice) -> ColumnElement[bool]:
     return column.in_([_storable(value) for value in _values(choice)])
 
 
+def _fits(connection: Connection, column: ColumnElement[str], patterns: Choice) -> ColumnElement[bool]:
+    """Only `*` is special. SQLite's LIKE would ignore case."""
+
+    def fits(pattern: str) -> ColumnElement[bool]:
+        if is_sqlite(connection):
+            return column.bool_op("GLOB")(re.sub(r"[?[]", r"[\g<0>]", pattern))
+        return column.like(re.sub(r"[%_/]", r"/\g<0>", pattern).replace("*", "%"), escape="/")
+
+    return or_(
+        false(), *(fits(_storable(each)) for each in _values(patterns) if len(each) <= _LONGEST_PATTERN)
+    )
+
+
 def _storable(value: str) -> str:
     """No stored label holds a NUL or a lone surrogate, and the drivers refuse to send them."""
     return value.encode(errors="replace").decode().replace("\0", "\ufffd")
@@ -447,10 +468,11 @@ def skipped(connection: Connection, wanted: Filter, limit: int, before: int | No
     pairs = (
         (s.tenant, wanted.tenant),
         (s.endpoint, wanted.endpoint),
-        (s.event, wanted.event),
         (s.session_id, wanted.session),
     )
     tests = [one_of(column, value) for column, value in pairs if value is not None]
+    if wanted.event is not None:
+        tests.append(_fits(connection, s.event, wanted.event))
     if wanted.event_id is not None:
         tests.append(_has_id(s.event_id, wanted.event_id))
     if wanted.named is not None:
