@@ -4,7 +4,6 @@ The exception is a wildcard for the event, which is tried on each row that the r
 """
 
 import re
-import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
