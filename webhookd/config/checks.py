@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from webhookd.config.model import Endpoint, is_endpoint_id
+from webhookd.config.signatures import signed_headers
 from webhookd.errors import EntryError
 from webhookd.filters import CONDITION_KEYS, condition_expression
 from webhookd.formats import NAMES, Format, find_format
 from webhookd.formats.answers import ANSWER_KEYS
 from webhookd.formats.body import KEYS, PERMANENT
-from webhookd.formats.request import address_templates, plan_for
+from webhookd.formats.request import PER_ATTEMPT, address_templates, plan_for
 from webhookd.signing import SCHEMES
 
 _DAY = 24 * 3600.0
@@ -100,7 +101,12 @@ def _check_answer(endpoint: Endpoint) -> None:
 
 
 def _check_signing(endpoint: Endpoint) -> None:
-    _check_choices("signature", endpoint.signature, SCHEMES)
+    if "signature" in endpoint.keys:
+        authorizes = ["Authorization"] if endpoint.bearer or endpoint.oauth2 else []
+        try:
+            signed_headers(endpoint.signature, endpoint.headers, [*PER_ATTEMPT, *authorizes])
+        except ValueError as error:
+            raise EntryError("signature", f"signature: {error}") from None
     if endpoint.secret and not endpoint.signature:
         raise EntryError("signature", f"signature names no scheme; choose from {', '.join(SCHEMES)}")
     for key in ("signature", "previous_secret_env"):
