@@ -108,9 +108,10 @@ def doctor(
     from webhookd.operations.doctor import connections, examine
 
     loaded = chosen_config(config, profile)
-    findings = list(dict.fromkeys([*examine(loaded), *check_hermes(loaded)]))  # Both may miss one price.
+    own = application.instance()
+    findings = list(dict.fromkeys([*examine(loaded, own), *check_hermes(loaded)]))  # Both may name a price.
     if connect:
-        findings += run_loop(connections(loaded))
+        findings += run_loop(connections(loaded, own))
     healthy = worst(findings) != "error"
     if json:
         print_json({"healthy": healthy, "findings": findings})
