@@ -331,6 +331,16 @@ def _set_up_postgres() -> None:
         f"""CREATE VIEW {GUARD} AS
         SELECT FROM webhookd_events, webhookd_deliveries, webhookd_queue, webhookd_attempts WHERE false"""
     )
+    # Only a table's owner may analyze it, and an application's role is often another.
+    op.execute(
+        """CREATE OR REPLACE FUNCTION webhookd_analyze(wanted regclass) RETURNS void
+        LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$ BEGIN
+            IF EXISTS (SELECT FROM pg_class WHERE oid = wanted AND starts_with(relname, 'webhookd_')
+                    AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')) THEN
+                EXECUTE 'ANALYZE (SKIP_LOCKED) ' || wanted;
+            END IF;
+        END $$"""
+    )
     # Rows here die young, and every claim would step over the dead ones until a vacuum.
     for table in ("queue", "endpoints", "arrivals"):
         op.execute(

@@ -29,7 +29,9 @@ _UNDERRATED = text(
 def correct(connection: Connection) -> None:
     """Analyze the tables that have outgrown a small estimate. It counts this transaction's own rows."""
     if not is_sqlite(connection) and (names := connection.scalars(_UNDERRATED).all()):
-        connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {', '.join(names)}")
+        # A migration makes this function. It runs as the tables' owner, which ANALYZE asks for.
+        calls = ", ".join(f"webhookd_analyze('{name}')" for name in names)
+        connection.exec_driver_sql(f"SELECT {calls}")
 
 
 def note_arrivals(connection: Connection, seqs: Iterable[int]) -> None:
