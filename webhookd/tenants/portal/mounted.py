@@ -37,6 +37,8 @@ from webhookd.web.refusals import Refusal, as_refusal
 if TYPE_CHECKING:
     from flask import Blueprint
 
+__all__ = ["Asked", "Fields", "MountedPortal"]
+
 METHODS = ("GET", "HEAD", "POST")
 LARGEST_FORM = 1024 * 1024  # bytes
 
