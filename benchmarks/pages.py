@@ -37,6 +37,10 @@ _PATHS = {
     "page": [
         *("/", "/endpoint?name=bench", "/endpoint?name=held", "/deliveries/{id}", "/skipped"),
         "/confirm?action=replay&state=pending",
+        *(
+            "/deliveries?state=delivered&recent=1&own=1",
+            "/deliveries?state=failed&state=expired&unsent=1&own=1",
+        ),
         *(f"/deliveries?{query}" for query in _FILTERS),
     ],
     "API answer": [

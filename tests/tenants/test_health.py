@@ -138,3 +138,8 @@ def test_what_a_screen_reads_does_not_grow_with_the_number_of_tenants(rig, make_
     assert min(few.values()) > 0
     # Looking at a row takes at least two steps.
     assert {name: many[name] - few[name] for name in screens if many[name] > few[name] + 400} == {}
+
+    # The list of tenants in trouble reads more of them, up to a limit.
+    listing = work(lambda: status.status(instance, list_tenants=True))
+    add_tenants(range(205, 305))
+    assert work(lambda: status.status(instance, list_tenants=True)) < listing + 200

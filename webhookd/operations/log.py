@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from webhookd.config import Endpoint
-from webhookd.errors import DamagedError, MissingKeyError, NotFoundError, RenderError, UsageError
+from webhookd.errors import ConfigError, DamagedError, MissingKeyError, NotFoundError, RenderError, UsageError
 from webhookd.instance import Instance
 from webhookd.intake.accept import Intake
 from webhookd.operations.delivery import (
@@ -212,7 +212,7 @@ def _details(instance: Instance, connection: Connection, id: str, tenant: str | 
             )
         else:
             problem = f"the endpoint {'was deleted' if row.tenant else 'is no longer in the config'}"
-    except (MissingKeyError, DamagedError) as error:
+    except (MissingKeyError, DamagedError, ConfigError) as error:
         problem = intake.redactor.text(str(error)) if tenant is None else UNREADABLE
     except RenderError as error:
         problem = intake.redactor.text(str(error))

@@ -45,11 +45,7 @@ class Cancelled(msgspec.Struct, frozen=True):
 
 
 def to_replay(instance: Instance, wanted: Filter, *, to: str | None = None) -> Selection:
-    """With no ids and no state: what failed or expired and was not dismissed; or, with `to`, the backlog.
-
-    One that was replayed under a new id already is taken only by its id.
-    """
-    return without_refused(instance, _replayable(instance, wanted, to), to)
+    return without_refused(instance, replayable(instance, wanted, to), to)
 
 
 def without_refused(instance: Instance, selection: Selection, to: str | None) -> Selection:
@@ -82,11 +78,15 @@ def _refusals(
         except (MissingKeyError, DamagedError):
             continue  # A worker may have the key, and judges it then.
         if reason := late_skip_reason(entry, message, gateway=gateway, matcher=False):
-            found[seq] = f'endpoint "{entry.name}" would refuse that: {intake.redactor.text(reason)}'
+            found[seq] = f'endpoint "{entry.name}" would refuse such an event: {intake.redactor.text(reason)}'
     return found
 
 
-def _replayable(instance: Instance, wanted: Filter, to: str | None) -> Selection:
+def replayable(instance: Instance, wanted: Filter, to: str | None) -> Selection:
+    """With no ids and no state: what failed or expired and was not dismissed; or, with `to`, the backlog.
+
+    One that was replayed under a new id already is taken only by its id.
+    """
     wanted = replace(wanted, not_copied=wanted.not_copied or not wanted.ids)
     if not (wanted.ids or wanted.state):
         wanted = replace(wanted, state="pending") if to else replace(wanted, state=_UNSENT, unsent=True)

@@ -80,8 +80,8 @@ class TenantsStatus(msgspec.Struct, frozen=True):
     """Of all tenants together."""
 
     pending: int
-    in_trouble: list[TenantInTrouble]  # those whose receivers fail now come first
-    more_in_trouble: bool
+    in_trouble: list[TenantInTrouble] = []  # those whose receivers fail now come first
+    more_in_trouble: bool = False
 
 
 class Status(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -101,7 +101,8 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
         return sorted(self.endpoints, key=lambda row: ("error", "warning", "ok").index(row.level))
 
 
-def status(instance: Instance) -> Status:
+def status(instance: Instance, *, list_tenants: bool = False) -> Status:
+    """With `list_tenants` it names those in trouble, which only a person needs."""
     facts = gather(instance)
     findings, settings = judge(facts), facts.config.settings
 
@@ -117,7 +118,7 @@ def status(instance: Instance) -> Status:
             workers=[WorkerStatus(w.host, w.pid, utc(w.started_at), utc(w.seen_at)) for w in facts.workers],
             spool=SpoolStatus(facts.spool.waiting, len(facts.spool.set_aside), facts.spool.dropped),
             last_captured={via: utc(at) for via, at in skips.last_captures(connection).items()},
-            tenants=_tenants(connection, facts.now) if facts.tenants else None,
+            tenants=_tenants(connection, facts.now, list_tenants) if facts.tenants else None,
         )
 
     return instance.database.read(read)
@@ -146,7 +147,9 @@ def has_backlog(instance: Instance) -> bool:
     return bool(instance.database.read(lambda c: search.find(c, Filter(state="pending"), 1)))
 
 
-def _tenants(connection: Connection, now: float) -> TenantsStatus:
+def _tenants(connection: Connection, now: float, list_them: bool) -> TenantsStatus:
+    if not list_them:
+        return TenantsStatus(trouble.tenants_pending(connection))
     ids = trouble.ailing_of_tenants(connection, now, _MOST_LOOKED_AT)
     stored, states = tenants.by_id(connection, ids), endpoints.states(connection, ids)
     worst_off: dict[str, tuple[Condition, str]] = {}

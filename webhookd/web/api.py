@@ -88,7 +88,7 @@ def as_json(value: Any, code: int = 200, headers: Any = None) -> Response:
 @router.get("/status", **described(status.Status))
 def get_status(instance: Served) -> Response:
     """What `webhookd status` shows. The answer is a 200 whether or not all is well."""
-    return as_json(status.status(instance))
+    return as_json(status.status(instance, list_tenants=True))
 
 
 @router.get("/agents", **described(agents.Agents))

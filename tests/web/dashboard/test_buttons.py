@@ -138,7 +138,7 @@ def test_a_customers_try_now_overrules_their_own_retry_after(customer, receiver)
     receiver.wait_for(1, accepted=True, timeout=20)
 
 
-def test_a_move_leaves_in_place_what_the_other_entry_refuses_and_says_so_first(serve, receiver, project):
+def test_a_move_leaves_in_place_what_the_other_entry_refuses_and_says_so_first(serve, receiver):
     choosy = entry(receiver.url + "/b", "b", events=["other"], when={"extra.keep": True})
     client = serve(entry(receiver.url), choosy)
     client.post("/v1/endpoints/ci/pause")
@@ -155,6 +155,20 @@ def test_a_move_leaves_in_place_what_the_other_entry_refuses_and_says_so_first(s
     button(client, asked, "Send it")()
     client.wait_for(2, state="delivered")
     assert [each["id"] for each in client.deliveries(endpoint="ci", state="pending")] == ids[2:0:-1]
+
+
+def test_what_its_own_entry_now_refuses_is_not_replayed_there_but_can_go_elsewhere(serve, receiver, project):
+    other = entry(receiver.url + "/b", "b", events=["other"])
+    client = serve(entry(receiver.url), other)
+    receiver.script(400)
+    id = client.emit("e")["ci"]
+    client.wait_for(1, state="failed")
+    project.configure(entry(receiver.url, when={"extra.keep": True}), other)
+    client.instance.refresh()
+
+    assert "does not match at extra.keep" in text_of(button(client, f"/deliveries/{id}", "Replay")())
+    button(client, f"/deliveries/{id}", "Send")(to="b")
+    assert client.wait_for(1, state="delivered")[0]["endpoint"] == "b"
 
 
 def test_a_replay_under_a_new_id_is_linked_both_ways_and_not_offered_again(serve, receiver, database_url):

@@ -82,7 +82,7 @@ def status(json: JsonOption = False, config: ConfigOption = None, profile: Profi
     from webhookd.operations import status as statuses
 
     with open_instance(config, profile) as instance:
-        found = statuses.status(instance)
+        found = statuses.status(instance, list_tenants=True)
     if json:
         print_json(found)
     else:
@@ -170,6 +170,20 @@ def _print_status(found: "Status") -> None:
         Table(*headers, fold=["endpoint"]).print(map(_endpoint_row, found.trouble_first()))
     elif not found.tenants:
         say("\nThe config has no endpoints.")
+    if found.tenants and found.tenants.in_trouble:
+        say()
+        Table("tenant", "health", "pending", "to replay", NOTE, fold=["tenant"]).print(
+            [
+                each.tenant,
+                styled("failures" if each.health == "ok" else each.health),
+                f"{each.pending:,}",
+                f"{each.unsent:,}",
+                each.reason,
+            ]
+            for each in found.tenants.in_trouble
+        )
+        if found.tenants.more_in_trouble:
+            say("More tenants are in trouble; see `webhookd deliveries --state failed --state pending`.")
     for row in found.endpoints:
         if row.waiting:
             say(f"{row.name} is {row.waiting}, {relative(row.waiting_until)}.")

@@ -29,7 +29,7 @@ _MOST_ENDPOINTS = 100
 
 @router.get("/")
 def overview(request: Request, instance: Served, name: str = "") -> Response:
-    report, text = status.status(instance), name.strip().casefold()
+    report, text = status.status(instance, list_tenants=True), name.strip().casefold()
     matching = [row for row in report.trouble_first() if text in f"{row.name} {row.url or ''}".casefold()]
     listed = matching[:_MOST_ENDPOINTS]
     day, days = figures.last_day(instance, [row.name for row in listed])
@@ -108,14 +108,12 @@ def confirm(request: Request, instance: Served, action: filters.Action) -> Respo
     if is_read_only(request):
         raise Refusal(403, "your token can only read; log in with an admin's to change anything")
     chosen = filters.chosen(request.query_params)
-    selection = filters.selection(instance, action, filters.wanted(instance, chosen))
-    matching = selection.seqs
+    matching = filters.selection(instance, action, filters.wanted(instance, chosen)).seqs
     seqs = matching[: filters.MOST_CONFIRMED]
     return render(
         request,
         "confirm.html",
         action=action,
-        selection=selection,
         filters=chosen,
         count=len(seqs),
         matching=len(matching),
