@@ -25,6 +25,7 @@ from webhookd.redaction import Redactor
 from webhookd.redaction.known import without
 
 MOST_KEPT = 4096  # bytes of an answer
+_CUT = b"\n[cut at 4 KiB]"
 _WITHOUT_KEY = 30.0  # seconds between looks at whether the encryption key is there
 _FILE_TIME_SLACK = 0.02  # A file's time comes from a coarse clock, and may be this much too early.
 
@@ -54,9 +55,11 @@ class Intake:
     def kept_answer(self, endpoint: Endpoint, body: bytes) -> bytes:
         """What the log keeps of a receiver's answer, which may echo the request's credentials."""
         if endpoint.tenant is None:
-            return self.redactor.response(body)[:MOST_KEPT]
-        own = [endpoint.secret or "", endpoint.previous_secret or "", *endpoint.headers.values()]
-        return without(own, body)[:MOST_KEPT]
+            masked = self.redactor.response(body)
+        else:
+            own = [endpoint.secret or "", endpoint.previous_secret or "", *endpoint.headers.values()]
+            masked = without(own, body)
+        return masked if len(masked) <= MOST_KEPT else masked[: MOST_KEPT - len(_CUT)] + _CUT
 
     def endpoints(self, connection: Connection, names: Collection[str]) -> dict[str, Endpoint]:
         """Those of the named endpoints that exist, whether in the config or as a tenant's."""

@@ -7,12 +7,13 @@ import sys
 
 import pytest
 from playwright.sync_api import expect
+from ruamel.yaml import YAML
 
 from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from tests.web.dashboard.browsing import click, follow, press
 from tests.web.dashboard.customers import MARKUP
-from tests.web.served import GUARDED, TOKEN, entry
+from tests.web.served import GUARDED, INGEST_SECRET, TOKEN, as_hermes, entry
 
 
 def test_a_person_logs_in_finds_a_failure_reads_why_replays_it_and_sees_it_delivered(page, guarded, receiver):
@@ -84,15 +85,32 @@ def test_markup_shows_as_text_on_every_page_and_fits_a_phone(page, serve, make_r
         shows_text(1)
 
 
-def test_the_first_page_says_what_to_do_and_what_it_says_works(page, project, serve, receiver):
+def test_the_first_steps_work_with_only_a_stored_token_and_keep_the_configs_hooks(
+    page, project, serve, receiver
+):
     client = serve()
+    project.write("webhookd.yaml", "hooks:\n  pre_tool_call:\n    - command: guard.sh\n")
+    page.context.clear_cookies()
     page.goto(client.url)
-    config, command, _ = page.locator(".steps pre").all_text_contents()
-    project.write("webhookd.yaml", config.replace("http://127.0.0.1:8656/", receiver.url))
+    page.get_by_label("Token").fill(client.new_token("me", "admin"))
+    press(page, "Log in")
+    add, emit, item, setting = page.locator(".steps pre").all_text_contents()
+
+    project.run(*shlex.split(add.replace("http://127.0.0.1:8656/", receiver.url))[1:])
     expect(page.locator(".steps .done")).to_be_visible()
-    project.run(*shlex.split(command.removeprefix("webhookd ")))
-    expect(page.locator("h1")).to_have_text("All is well")
-    expect(page.get_by_role("img", name="1 delivered")).to_have_count(2)
+    assert "guard.sh" in project.config_path.read_text()
+
+    hermes = YAML().load(f"hooks:\n  outbound:\n    - url: https://first.example\n{item}")
+    _, relay = hermes["hooks"]["outbound"]
+    assert setting == f"ingest_secret_env: {relay['secret_env']}"
+    project.dotenv(**{relay["secret_env"]: INGEST_SECRET})
+    project.write("webhookd.yaml", f"{project.config_path.read_text()}\nwebhookd:\n  {setting}\n")
+    eventually(
+        lambda: client.as_stranger("POST", relay["url"].removeprefix(client.url), **as_hermes()).is_success
+    )
+
+    project.run(*shlex.split(emit)[1:])
+    expect(page.get_by_role("img", name="2 delivered")).to_have_count(2)
 
 
 def test_the_list_is_live_filters_and_pages(page, serve, receiver):

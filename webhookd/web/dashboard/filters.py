@@ -42,6 +42,8 @@ def without_state(filters: Chosen) -> Chosen:
 
 
 def plain(instance: Instance, filters: Chosen) -> log.Filter:
+    if not set(filters.get("state", ())) <= set(log.STATES):
+        raise UsageError(f"a delivery's state is one of {', '.join(log.STATES)}")
     keys: dict[str, Any] = {key: values for key, values in filters.items() if key not in ("held", *FLAGS)}
     keys |= {key: keys[key][-1] for key in ("tenant", "since") if key in keys}
     return replace(

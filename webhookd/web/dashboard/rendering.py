@@ -20,6 +20,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from webhookd import __version__
 from webhookd.clock import span
 from webhookd.config.units import show_size
+from webhookd.encoding import visible
 from webhookd.health.judge import Finding, about
 from webhookd.operations.trial import made_up_name
 from webhookd.web.dashboard.filters import FLAGS
@@ -32,6 +33,7 @@ _TONES = {
     **dict.fromkeys(("failed", "failures", "expired", "down", "misconfigured", "removed", "error"), "bad"),
 }
 _UNLESS_GIVEN: dict[str, Any] = {"portal": False, "read_only": False, "form_token": None, "labels": {}}
+_TAG = re.compile(r"(<textarea.*?</textarea>|<[^>]*>)", re.DOTALL)  # Any other `<` or `>` has been escaped.
 _COMMAND_ADVICE = re.compile(r"; [a-z ]+ `webhookd (?:deliveries|replay|resume) .*`$", re.DOTALL)
 
 
@@ -53,7 +55,15 @@ def render(request: Request, template: str, **values: Any) -> HTMLResponse:
 
 
 def page(template: str, **values: Any) -> HTMLResponse:
-    return HTMLResponse(_templates.get_template(template).render(_UNLESS_GIVEN | values))
+    html = _templates.get_template(template).render(_UNLESS_GIVEN | values)
+    return HTMLResponse(html if visible(html) == html else _with_visible_text(html))
+
+
+def _with_visible_text(html: str) -> str:
+    """Attributes and text areas stay as they are, since a form must send back what it was given."""
+    pieces = _TAG.split(html.replace("\r\n", "\n"))
+    pieces[::2] = map(visible, pieces[::2])
+    return "".join(pieces)
 
 
 def link(request: Request, path: str, /, **query: Any) -> str:
