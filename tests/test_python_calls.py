@@ -148,6 +148,25 @@ def test_a_failed_delivery_is_read_and_replayed_within_its_tenant(shop, receiver
     assert [attempt.status for attempt in outbox.delivery(first).attempts] == [400, 200]
 
 
+def test_a_test_takes_its_name_from_the_endpoint_and_returns_the_answer(shop, receiver):
+    calls = shop.outbox.endpoints
+    made = calls.create(tenant="acme", url=receiver.url, events=["order.*"])
+    receiver.script(503)
+
+    async def in_a_loop():
+        return calls.test(made.id, "order.paid", {"at": datetime(2026, 3, 1)}, tenant="acme")
+
+    assert [trial.attempt.status for trial in (calls.test(made.id), asyncio.run(in_a_loop()))] == [503, 200]
+    with pytest.raises(NotFoundError):
+        calls.test(made.id, tenant="bolt")
+
+    assert [(each.json["type"], each.json["data"], each.json["test"]) for each in receiver.requests] == [
+        ("order.test", {}, True),
+        ("order.paid", {"at": "2026-03-01T00:00:00"}, True),
+    ]
+    assert shop.deliveries() == []
+
+
 @pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "django"])
 def test_endpoint_calls_commit_and_roll_back_with_the_caller(shop, receiver, driver):
     outbox, calls = shop.outbox, shop.outbox.endpoints

@@ -2,63 +2,50 @@
 
 import asyncio
 import builtins
-import copy
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, nullcontext
-from datetime import datetime, timedelta
-from enum import Enum
-from inspect import iscoroutinefunction, signature
+from datetime import datetime
+from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
-from uuid import UUID
 
 from msgspec.structs import replace
 
-from webhookd import jsontext
+from webhookd import arguments
+from webhookd.arguments import Duration, Every, Id, Time
 from webhookd.cipher import Cipher
 from webhookd.clock import Clock
 from webhookd.config import find_config
 from webhookd.config.checks import refine
-from webhookd.config.given import GivenConfig, as_written, given_database
+from webhookd.config.given import GivenConfig, given_database
 from webhookd.django import standin
-from webhookd.encoding import Secret, revealed
-from webhookd.errors import ConfigError, EventError, EventTooLargeError, FieldError, UsageError
-from webhookd.event import MAX_BYTES, Event, Receipt, TenantId, check_tenant, label_of, to_event
+from webhookd.encoding import Secret
+from webhookd.errors import ConfigError, FieldError, UsageError
+from webhookd.event import Event, Receipt, TenantId
 from webhookd.instance import Instance
 from webhookd.intake.prepare import Prepared
 from webhookd.operations import log, repairs
 from webhookd.operations.log import Delivery, Details, State
 from webhookd.outbox.database import callers
-from webhookd.outbox.database.addresses import address_of
-from webhookd.outbox.queue.enqueue import as_column
 from webhookd.tenants import endpoints as tenants
 from webhookd.tenants.endpoints import TenantEndpoint
-from webhookd.tenants.fields import read_duration
 from webhookd.tenants.links import portal_link, revoke_portal_links
 
 if TYPE_CHECKING:
     from httpx import AsyncBaseTransport
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
 
+    from webhookd.operations.trial import Trial
     from webhookd.tenants.portal.mounted import MountedPortal
 
 T = TypeVar("T")
-Duration = str | float | timedelta  # such as "24h", or a number of seconds
-Id = str | int | UUID
-Time = datetime | str | float  # or ISO 8601 text, or seconds since 1970
 
 _LONGEST_PAGE = 1000
 
 # For each `testing.capture` under way, the event ids by delivery id. An encrypted outbox keeps only a hash.
 captures: dict[object, dict[str, str]] = {}
-
-
-class _Any(Enum):
-    """Defaults that are not None, since that is what a user with no organisation has, or a failed lookup."""
-
-    TENANT = "any tenant"
-    DELIVERY = "any delivery"
 
 
 class TenantEndpoints:
@@ -75,13 +62,13 @@ class TenantEndpoints:
         The other fields are events, description, headers, enabled, rate_limit, timeout and secret.
         """
         with self._outbox._within(connection) as instance:
-            return tenants.create(instance, tenant, _fields({"url": url, **fields}))
+            return tenants.create(instance, tenant, arguments.fields({"url": url, **fields}))
 
     def get(
-        self, id: str, *, tenant: TenantId | _Any = _Any.TENANT, connection: Any = None
+        self, id: str, *, tenant: TenantId | Every = Every.TENANT, connection: Any = None
     ) -> TenantEndpoint:
         with self._outbox._within(connection) as instance:
-            return tenants.get(instance, id, _owner(tenant))
+            return tenants.get(instance, id, arguments.owner(tenant))
 
     def list(self, tenant: TenantId, *, connection: Any = None) -> builtins.list[TenantEndpoint]:
         """The oldest first."""
@@ -89,28 +76,54 @@ class TenantEndpoints:
             return tenants.list_(instance, tenant)
 
     def update(
-        self, id: str, *, tenant: TenantId | _Any = _Any.TENANT, connection: Any = None, **changes: Any
+        self, id: str, *, tenant: TenantId | Every = Every.TENANT, connection: Any = None, **changes: Any
     ) -> TenantEndpoint:
         """Change any of the fields of `create` but the secret. The others stay as they are."""
         with self._outbox._within(connection) as instance:
-            return tenants.update(instance, id, _fields(changes), _owner(tenant))
+            return tenants.update(instance, id, arguments.fields(changes), arguments.owner(tenant))
 
-    def delete(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT, connection: Any = None) -> None:
+    def delete(self, id: str, *, tenant: TenantId | Every = Every.TENANT, connection: Any = None) -> None:
         """Its pending deliveries are cancelled. Its log stays."""
         with self._outbox._within(connection) as instance:
-            tenants.delete(instance, id, _owner(tenant))
+            tenants.delete(instance, id, arguments.owner(tenant))
 
     def rotate_secret(
         self,
         id: str,
         *,
         overlap: Duration = "24h",
-        tenant: TenantId | _Any = _Any.TENANT,
+        tenant: TenantId | Every = Every.TENANT,
         connection: Any = None,
     ) -> TenantEndpoint:
         """The result holds the new secret. The old one signs too, for the length of `overlap`."""
         with self._outbox._within(connection) as instance:
-            return tenants.rotate_secret(instance, id, overlap, _owner(tenant))
+            return tenants.rotate_secret(instance, id, overlap, arguments.owner(tenant))
+
+    def test(
+        self,
+        id: str,
+        event: str | None = None,
+        extra: object = None,
+        *,
+        tenant: TenantId | Every = Every.TENANT,
+    ) -> "Trial":
+        """Send an event that is marked as a test, and wait for the answer. Nothing is stored."""
+        from webhookd.operations import trial
+
+        instance = self._outbox._instance
+        own = tenants.get(instance, id, arguments.owner(tenant))
+        name = trial.first_taken(instance, own.events) if event is None else event
+        dry_run = standin.running() and instance.transport is None
+        tried = trial.trial(
+            instance,
+            arguments.event(name, extra),
+            endpoint=id,
+            tenant=own.tenant,
+            force=True,
+            dry_run=dry_run,
+        )
+        with ThreadPoolExecutor(1) as beside:  # The caller's thread may have an event loop already.
+            return beside.submit(asyncio.run, tried).result()[0]
 
 
 class Outbox:
@@ -131,7 +144,7 @@ class Outbox:
         names a secret's variable, the secret itself will do: `encryption_key` for `encryption_key_env`.
         """
         # Django's test database, which may be in memory, is not opened any more than the real one is.
-        address = "unused.db" if standin.running() else address_of(_decoded(revealed(database)))
+        address = "unused.db" if standin.running() else arguments.address(database)
         config = given_config(address, endpoints=endpoints, transport=transport, **settings)
         self._open(Instance(config, Clock()), transport, database)
 
@@ -140,7 +153,7 @@ class Outbox:
         cls, path: str | os.PathLike[str] | None = None, *, transport: "AsyncBaseTransport | None" = None
     ) -> Self:
         """Open the outbox, creating or upgrading its tables. With no path, look where the commands do."""
-        _check_transport(transport)
+        arguments.check_transport(transport)
         outbox = cls.__new__(cls)
         outbox._open(Instance.open(find_config(None if path is None else Path(path))), transport)
         return outbox
@@ -162,14 +175,12 @@ class Outbox:
         `extra` is a mapping, a dataclass or a pydantic model. `connection` is a SQLAlchemy Connection or
         Session, or Django's connection. With `tenant`, the event goes to that tenant's endpoints alone.
         """
-        event = _event(name, extra, tenant, session_id, event_id, occurred_at, redact)
+        event = arguments.event(name, extra, tenant, session_id, event_id, occurred_at, redact)
         return self._accept([event], connection)[0]
 
     def emit_many(self, events: Iterable[Mapping[str, Any]], *, connection: Any = None) -> list[Receipt]:
         """Accept events in their order, all or none. Each is a mapping of the other arguments of `emit`."""
-        if isinstance(events, Mapping | str | bytes) or not isinstance(events, Iterable):
-            raise EventError(f'events must be a list such as [{{"name": "order.paid"}}], not {_kind(events)}')
-        return self._accept([_listed_event(place, each) for place, each in enumerate(events)], connection)
+        return self._accept(arguments.events(events), connection)
 
     async def aemit(
         self,
@@ -184,7 +195,10 @@ class Outbox:
         redact: bool = True,
     ) -> Receipt:
         """As `emit`, without blocking the event loop."""
-        events, receipts = [_event(name, extra, tenant, session_id, event_id, occurred_at, redact)], None
+        events, receipts = (
+            [arguments.event(name, extra, tenant, session_id, event_id, occurred_at, redact)],
+            None,
+        )
         if connection is not None:
             # A scoped session holds the real one.
             given = connection() if callable(connection) else connection
@@ -202,7 +216,7 @@ class Outbox:
     def deliveries(
         self,
         *,
-        tenant: TenantId | _Any = _Any.TENANT,
+        tenant: TenantId | Every = Every.TENANT,
         state: State | None = None,
         endpoint: str | None = None,
         event: str | None = None,
@@ -213,18 +227,18 @@ class Outbox:
         """The log, the newest first. For the next page, give the last one's id as `before`."""
         if not isinstance(limit, int) or not 1 <= limit <= _LONGEST_PAGE:
             raise FieldError("limit", f"limit must be a whole number from 1 to {_LONGEST_PAGE}")
-        wanted = _filter(tenant, state, endpoint, event, session_id)
-        return log.deliveries(self._instance, wanted, limit, before=_label("before", before))
+        wanted = arguments.log_filter(tenant, state, endpoint, event, session_id)
+        return log.deliveries(self._instance, wanted, limit, before=arguments.label("before", before))
 
-    def delivery(self, id: str, *, tenant: TenantId | _Any = _Any.TENANT) -> Details:
+    def delivery(self, id: str, *, tenant: TenantId | Every = Every.TENANT) -> Details:
         """One delivery, with its attempts, its payload and its request."""
-        return log.show(self._instance, _label("id", id) or "", _owner(tenant))
+        return log.show(self._instance, arguments.label("id", id) or "", arguments.owner(tenant))
 
     def replay(
         self,
-        ids: str | Iterable[str] | _Any = _Any.DELIVERY,
+        ids: str | Iterable[str] | Every = Every.DELIVERY,
         *,
-        tenant: TenantId | _Any = _Any.TENANT,
+        tenant: TenantId | Every = Every.TENANT,
         state: State | None = None,
         endpoint: str | None = None,
         event: str | None = None,
@@ -237,19 +251,19 @@ class Outbox:
 
         With no `ids` or `state`, it takes what failed or expired; or, with `to`, the backlog.
         """
-        instance, wanted = self._instance, _filter(tenant, state, endpoint, event, session_id)
+        instance, wanted = self._instance, arguments.log_filter(tenant, state, endpoint, event, session_id)
         if since is not None:
-            wanted = replace(wanted, since=_since(since, instance.clock.now()))
-        if ids is not _Any.DELIVERY:
+            wanted = replace(wanted, since=arguments.since(since, instance.clock.now()))
+        if ids is not Every.DELIVERY:
             listed = ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
-            wanted = replace(wanted, ids=tuple(_label("ids", each) or "" for each in listed))
+            wanted = replace(wanted, ids=tuple(arguments.label("ids", each) or "" for each in listed))
             if not wanted.ids:
                 return []
         if wanted == log.Filter():
             raise UsageError(
                 "say which deliveries: give ids, tenant, endpoint, state, event, session_id or since"
             )
-        to = _label("to", to)
+        to = arguments.label("to", to)
         return repairs.replay(instance, repairs.to_replay(instance, wanted, to=to), to=to, new_id=new_id)
 
     def portal(self, *, tenant: Callable[[Any], object]) -> "MountedPortal":
@@ -333,7 +347,7 @@ class Outbox:
                 "this call cannot use an asynchronous connection or session; "
                 "make it inside that one's run_sync, and give it the connection that you get there"
             )
-        with nullcontext(self._instance) if given is None else within(self._instance, given) as instance:
+        with nullcontext(self._instance) if given is None else self._instance.within(given) as instance:
             yield instance
 
     def _accept(self, events: list[Event], connection: Any) -> list[Receipt]:
@@ -356,21 +370,11 @@ def given_config(
     address: str, /, *, endpoints: Sequence[Mapping[str, Any]] = (), transport: object = None, **settings: Any
 ) -> GivenConfig:
     """Check the arguments of an Outbox, and open nothing."""
-    _check_transport(transport)
+    arguments.check_transport(transport)
     config = GivenConfig(address, endpoints, refine, settings)
     if problem := Cipher(config.current.settings, in_code=True).problem:
         raise ConfigError(problem)
     return config
-
-
-@contextmanager
-def within(instance: Instance, given: Any) -> Iterator[Instance]:
-    """The same instance, with every read and write in the transaction of the application's connection."""
-    with callers.joined(given, instance.database, on_commit=instance.wake_workers) as connection:
-        joined = copy.copy(instance)
-        joined.database = copy.copy(instance.database)
-        vars(joined.database).update(dict.fromkeys(("read", "write"), lambda work, **_: work(connection)))
-        yield joined
 
 
 def migrate(database: Any) -> None:
@@ -386,50 +390,7 @@ def migrate(database: Any) -> None:
     if callers.is_connection(database):
         callers.upgrade_on(database)
     else:
-        callers.upgrade_at(given_database(address_of(_decoded(revealed(database)))))
-
-
-def _event(
-    name: str,
-    extra: object = None,
-    tenant: TenantId | None = None,
-    session_id: Id | None = None,
-    event_id: Id | None = None,
-    occurred_at: Time | None = None,
-    redact: bool = True,
-) -> Event:
-    data = {"hook_event_name": name, "session_id": session_id, "event_id": event_id, "extra": extra}
-    if occurred_at is not None:
-        data["occurred_at"] = occurred_at.timestamp() if isinstance(occurred_at, datetime) else occurred_at
-    event = to_event(jsontext.from_python(data), via="api")
-    if len(jsontext.dumps(event.body)) > MAX_BYTES:
-        raise EventTooLargeError(jsontext.TOO_LARGE)
-    event.redact, event.tenant = redact, None if tenant is None else check_tenant(tenant)
-    return event
-
-
-_EVENT_KEYS = signature(_event).parameters.keys()
-
-
-def _listed_event(place: int, given: object) -> Event:
-    """An error names the event's place in the list."""
-    try:
-        if not isinstance(given, Mapping):
-            raise EventError(f'it must be a mapping such as {{"name": "order.paid"}}, not {_kind(given)}')
-        if unknown := [key for key in given if key not in _EVENT_KEYS]:
-            raise EventError(f"{str(unknown[0])[:60]!r} is not a key; choose from {', '.join(_EVENT_KEYS)}")
-        if "name" not in given:
-            raise EventError("name is missing")
-        return _event(**given)
-    except (EventError, FieldError) as error:
-        message = f"events[{place}]: {error}"
-        if isinstance(error, FieldError):
-            raise FieldError(error.field, message) from None
-        raise (type(error) if isinstance(error, EventTooLargeError) else EventError)(message) from None
-
-
-def _kind(value: object) -> str:
-    return f"one of the type {type(value).__name__}"
+        callers.upgrade_at(given_database(arguments.address(database)))
 
 
 def _noted(events: list[Event], receipts: list[Receipt]) -> list[Receipt]:
@@ -438,57 +399,3 @@ def _noted(events: list[Event], receipts: list[Receipt]) -> list[Receipt]:
             if event.event_id:
                 ids.update(dict.fromkeys(receipt.deliveries.values(), event.event_id))
     return receipts
-
-
-def _filter(
-    tenant: TenantId | _Any, state: State | None, endpoint: object, event: object, session_id: object
-) -> log.Filter:
-    if state not in (None, *log.STATES):
-        raise FieldError("state", f"state must be one of {', '.join(log.STATES)}")
-    session = _label("session_id", session_id)
-    return log.Filter(
-        tenant=_owner(tenant),
-        state=state,
-        endpoint=_label("endpoint", endpoint),
-        event=_label("event", event),
-        session=session and as_column(session),
-    )
-
-
-def _since(given: object, now: float) -> float:
-    if isinstance(given, datetime):
-        return given.timestamp()
-    return now - read_duration("since", given, "0s", "3650d")
-
-
-def _owner(tenant: TenantId | _Any) -> str | None:
-    return None if tenant is _Any.TENANT else check_tenant(tenant)
-
-
-def _label(name: str, given: object) -> str | None:
-    try:
-        return None if given is None else label_of(name, given)
-    except EventError as error:
-        raise FieldError(name, str(error)) from None
-
-
-def _fields(given: Mapping[str, Any]) -> dict[str, Any]:
-    fields = {}
-    for name, value in given.items():
-        try:
-            fields[name] = as_written(value, name)
-        except ConfigError as error:
-            raise FieldError(name, str(error)) from None
-    return fields
-
-
-def _decoded(address: Any) -> Any:
-    return os.fsdecode(address) if isinstance(address, bytes) else address
-
-
-def _check_transport(transport: object) -> None:
-    if transport is not None and not hasattr(type(transport), "handle_async_request"):
-        raise TypeError(
-            "transport must be an httpx.AsyncBaseTransport, such as httpx.MockTransport(handler) or "
-            f"httpx.AsyncHTTPTransport(), not {type(transport).__name__}"
-        )

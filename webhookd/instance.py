@@ -1,13 +1,14 @@
 """One config and its outbox."""
 
+import copy
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from webhookd.clock import Clock
 from webhookd.config import Config, LiveConfig, Problem
@@ -18,8 +19,8 @@ from webhookd.errors import OutboxError
 from webhookd.event import Event, Receipt
 from webhookd.intake.accept import Intake
 from webhookd.intake.limits import Limits
-from webhookd.outbox import Database
-from webhookd.outbox.database import forks
+from webhookd.outbox import Connection, Database
+from webhookd.outbox.database import callers, forks
 from webhookd.outbox.database.origin import Origin
 
 if TYPE_CHECKING:
@@ -29,7 +30,23 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("webhookd")
 
+T = TypeVar("T")
+
 _LOOK_EVERY = 0.4  # seconds between looks at the config's files
+
+
+class _Within(Database):
+    """An outbox whose one transaction is open already, and is another's to end."""
+
+    def __init__(self, database: Database, connection: Connection) -> None:
+        vars(self).update(vars(database))
+        self._connection = connection
+
+    def read(self, work: Callable[[Connection], T]) -> T:
+        return work(self._connection)
+
+    def write(self, work: Callable[[Connection], T], *, brief: bool = True) -> T:
+        return work(self._connection)
 
 
 class Instance:
@@ -113,6 +130,14 @@ class Instance:
         if not spooled:
             self.wake_workers()
         return receipts
+
+    @contextmanager
+    def within(self, given: Any) -> Iterator[Self]:
+        """This instance, with every read and write in the transaction of an application's connection."""
+        with callers.joined(given, self.database, on_commit=self.wake_workers) as connection:
+            joined = copy.copy(self)
+            joined.database = _Within(self.database, connection)
+            yield joined
 
     def wake_workers(self) -> None:
         """Workers on this machine watch the spool folder, so touching it spares them the wait for a poll."""

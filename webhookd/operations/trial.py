@@ -7,7 +7,7 @@ import string
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -28,7 +28,7 @@ from webhookd.errors import (
     UsageError,
 )
 from webhookd.event import Event, Message, to_event
-from webhookd.filters import skip_reason, subscribes
+from webhookd.filters import fits, skip_reason, subscribes
 from webhookd.instance import Instance
 from webhookd.operations.delivery import Attempt, ShownRequest, as_text, request_for, shown
 from webhookd.operations.endpoints import endpoints_of, find_endpoint
@@ -92,6 +92,13 @@ def made_up_name(pattern: str) -> str:
 def made_up_for_tenant(name: str, extra: dict[str, Any] | None = None) -> Event:
     """Without the examples' data, which is that of Hermes."""
     return to_event(jsontext.plain({"hook_event_name": name, "extra": extra or {}}), via="test")
+
+
+def first_taken(instance: Instance, patterns: Sequence[str]) -> str:
+    """The name of an event that a tenant's endpoint takes: one of `event_types`, or else a made-up one."""
+    declared = instance.config.settings.event_types
+    taken = (name for name in declared if any(fits(pattern, name) for pattern in patterns))
+    return next(taken, patterns[0].replace("*", "test"))
 
 
 def example_of(instance: Instance, name: str) -> dict[str, Any]:
