@@ -67,7 +67,9 @@ def test_declared_types_are_ticked_and_a_wrong_name_is_refused_by_its_field(serv
 
     for wrong in ("order.payed", "Order.Paid", "order.paid; order.shipped", '["order.*"]'):
         form = submit(customer, form, url=URL, ticked=["user.left"], events=wrong)
-        assert re.search(r'id="events-note"[^>]*role="alert">Events has [^<]*did you mean', form.text)
+        assert re.search(
+            r'id="events-note"[^>]*role="alert">Events has [^<]*did you mean [^<]*\?<', form.text
+        )
         assert boxes_in(form)["user.left"] and customer.endpoints == []
     submit(customer, form, events="order.*")
     (own,) = customer.endpoints

@@ -118,7 +118,7 @@ def _indented(body: str) -> str:
 
 def _sentence(text: str) -> str:
     """Jinja's `capitalize` would also turn HTTP into http."""
-    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+    return f"{text[:1].upper()}{text[1:]}{'' if text.endswith(('.', '?')) else '.'}"
 
 
 def _without_command(text: str) -> str:
