@@ -16,7 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from webhookd.config.model import EventType
-from webhookd.errors import UsageError, WebhookdError
+from webhookd.errors import NotFoundError, UsageError, WebhookdError
 from webhookd.filters import fits
 from webhookd.operations import log, repairs, trial
 from webhookd.operations.trial import Trial
@@ -300,7 +300,10 @@ MOST_CONFIRMED = 10_000  # their ids fit in a request's body
 @_route("GET", "/deliveries")
 def list_deliveries(visit: Visit) -> Response:
     chosen, cursor = _chosen(visit.query), visit.query.get("cursor")
-    found, older = log.page_for(visit.instance, _wanted(visit, chosen), views.PAGE, cursor)
+    try:
+        found, older = log.page_for(visit.instance, _wanted(visit, chosen), views.PAGE, cursor)
+    except NotFoundError:
+        raise UsageError("this address names no page of this list; start again from the first") from None
     return visit.render(
         "deliveries.html", deliveries=found, older=older, filters=chosen, cursor=cursor, labels=visit.labels
     )
