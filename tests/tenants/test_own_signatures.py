@@ -11,6 +11,7 @@ import stripe
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.project import Project
+from tests.support.receiver import Reply
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
 from tests.tenants.parts import emit
@@ -280,3 +281,12 @@ def test_in_a_rolling_deploy_only_workers_with_the_newest_settings_send_to_tenan
 
     emit(rig, "acme", extra=ORDER)
     assert standard(receiver.wait_for(22)[-1], made.secret)
+
+
+def test_an_answer_that_echoes_any_live_secret_or_a_fixed_credential_is_masked(rig, receiver):
+    configure(rig, headers={"X-Api-Key": "open-sesame-please", "X-Edition": "second-edition"})
+    made = tenants.create(rig.instance, "acme", {"url": receiver.url})
+    secrets = [made.secret, *(tenants.rotate_secret(rig.instance, made.id).secret for _ in range(2))]
+    receiver.script(Reply(body=" ".join([*secrets, "open-sesame-please", "second-edition"])))
+    sent(rig, receiver)
+    assert rig.attempts()[0].response == "[redacted] " * 4 + "second-edition"

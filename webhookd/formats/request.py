@@ -315,7 +315,7 @@ def _shown_url(endpoint: Endpoint, url: str) -> str:
     return "".join(value if own == _PLACEHOLDER else mask for own, value, mask in parts)
 
 
-def _is_credential(name: str, text: str) -> bool:
+def is_credential(name: str, text: str) -> bool:
     """Of `tenants.headers`, which every tenant is sent. Most say what the request is, and are shown."""
     words = literal_text(text).split()
     if not words or names_an_id(name) or name.lower() == "user-agent":
@@ -326,7 +326,7 @@ def _is_credential(name: str, text: str) -> bool:
 def _shown_headers(endpoint: Endpoint, headers: Headers) -> Headers:
     from_event = set(filter(_EVENT_VALUE.fullmatch, address_templates(endpoint)))
     own = {name.lower() for name, text in endpoint.headers.items() if text not in from_event}
-    fixed = {name.lower() for name, text in endpoint.fixed_headers.items() if _is_credential(name, text)}
+    fixed = {name.lower() for name, text in endpoint.fixed_headers.items() if is_credential(name, text)}
     private = {"authorization", *own, *fixed} - {"content-type"}
     shown = [(name, MASK if name.lower() in private else value) for name, value in headers]
     return [*shown, ("Authorization", MASK)] if endpoint.oauth2 else shown  # the HTTP client adds the token

@@ -11,6 +11,7 @@ from webhookd.clock import Clock
 from webhookd.config.model import Config, Endpoint, Settings, is_endpoint_id
 from webhookd.event import Event, Receipt, Skip, delivery_id
 from webhookd.filters import loop_guard_reason
+from webhookd.formats.request import is_credential
 from webhookd.intake import alerts
 from webhookd.intake.prepare import DISABLED, Prepared, Preparer, match_tenants
 from webhookd.intake.rules import Outputs, Rules
@@ -58,6 +59,8 @@ class Intake:
             masked = self.redactor.response(body)
         else:
             own = [endpoint.secret or "", endpoint.previous_secret or "", *endpoint.headers.values()]
+            own += (secret for secret, _ in endpoint.interim_secrets)
+            own += (text for name, text in endpoint.fixed_headers.items() if is_credential(name, text))
             masked = without(own, body)
         return masked if len(masked) <= MOST_KEPT else masked[: MOST_KEPT - len(_CUT)] + _CUT
 
