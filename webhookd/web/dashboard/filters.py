@@ -74,7 +74,7 @@ def wanted(instance: Instance, filters: Chosen) -> log.Filter:
 
 def selection(instance: Instance, action: Action, among: log.Filter) -> repairs.Selection:
     if action == "replay":
-        return repairs.to_replay(instance, among)
+        return repairs.replayable(instance, among, None)  # Where they go is chosen later.
     return (repairs.to_cancel if action == "cancel" else repairs.to_dismiss)(instance, among)
 
 
