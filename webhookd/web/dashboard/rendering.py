@@ -22,6 +22,7 @@ from webhookd.clock import span
 from webhookd.config.units import show_size
 from webhookd.encoding import visible
 from webhookd.health.judge import Finding, about
+from webhookd.operations.agents import any_seen
 from webhookd.operations.trial import made_up_name
 from webhookd.web.dashboard.filters import FLAGS
 
@@ -143,6 +144,7 @@ _templates = jinja2.Environment(
 )
 _templates.globals.update(version=__version__, flags=FLAGS, phrases=responses, longest_shown=LONGEST_SHOWN)
 _templates.filters.update(
+    has_agents=any_seen,
     indented=_indented,
     made_up_name=made_up_name,
     number="{:,}".format,
