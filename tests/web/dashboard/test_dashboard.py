@@ -103,7 +103,7 @@ def test_the_first_steps_work_with_only_a_stored_token_and_keep_the_configs_hook
     hermes = YAML().load(f"hooks:\n  outbound:\n    - url: https://first.example\n{item}")
     _, relay = hermes["hooks"]["outbound"]
     assert setting == f"ingest_secret_env: {relay['secret_env']}"
-    project.dotenv(**{relay["secret_env"]: INGEST_SECRET})
+    project.write(".env", f"{(project.path / '.env').read_text()}{relay['secret_env']}={INGEST_SECRET}\n")
     project.write("webhookd.yaml", f"{project.config_path.read_text()}\nwebhookd:\n  {setting}\n")
     eventually(
         lambda: client.as_stranger("POST", relay["url"].removeprefix(client.url), **as_hermes()).is_success

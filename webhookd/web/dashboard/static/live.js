@@ -52,7 +52,7 @@ function replace(fresh, asked) {
   const scroll = read ? drop(read) : 0;
   const stays = (old) => twins.get(old) && Math.hypot(drop(old) - scroll, box(twins.get(old)).left - box(old).left) < 2;
   const used = [...all(page, ":focus-visible"), ...all(page, ":read-write").filter((each) => each.value !== each.defaultValue)];
-  const pointedAt = matchMedia("(hover: hover)").matches ? all(page, ":is(button, .button, .deliveries tr):hover") : [];
+  const pointedAt = matchMedia("(hover: hover)").matches ? all(page, ":is(form button, .button, .deliveries tr):hover") : [];
   if (!asked && !(used.every((each) => twins.get(each)) && pointedAt.every(stays))) {
     fresh.remove();
     return false;
