@@ -1,85 +1,76 @@
-"""A shop that tells its customers of their orders by webhook."""
+"""A shop that tells its customers of their orders by webhook. `webhookd run --app shop:outbox` sends them."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path
-from typing import Annotated, Literal
+import os
+from typing import Literal
 
-from fastapi import Depends, FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse, RedirectResponse
-from fastapi.templating import Jinja2Templates
-from sqlalchemy import create_engine, func, select
-from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import FileResponse, RedirectResponse
+from login import SignedIn, router, signed_in, templates
+from models import HERE, Order, engine
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
 
 from webhookd import Outbox
 
-HERE = Path(__file__).parent
 PRICES = {"teapot": 30, "samovar": 5000}
 CREDIT_LIMIT = 1000
 
-engine = create_engine(f"sqlite:///{HERE / 'shop.db'}")
-outbox = Outbox.from_config(HERE / "webhookd.yaml")
-templates = Jinja2Templates(HERE / "templates")
+outbox = Outbox(
+    database=engine,
+    migrate=False,  # The shop's own migration makes the tables.
+    encryption_key=os.environ["WEBHOOKD_KEY"],
+    event_types={
+        "order.placed": {
+            "description": "You placed an order.",
+            "example": {"id": 7, "item": "teapot", "price": 30},
+        },
+        "order.cancelled": {"description": "You cancelled an order.", "example": {"id": 7}},
+    },
+    portal={"title": "Tea shop", "back_url": "/", "stylesheet": "/look.css"},
+    # Customers may then aim webhooks at this machine, and without TLS.
+    tenants={"allow_networks": ["127.0.0.1/32"], "allow_http": True} if "SHOP_DEBUG" in os.environ else {},
+)
 
-
-class Base(DeclarativeBase):
-    pass
-
-
-class Order(Base):
-    __tablename__ = "orders"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    customer: Mapped[str] = mapped_column(index=True)
-    item: Mapped[str]
-    price: Mapped[int]
-
-
-def signed_in_customer() -> str:
-    """A real shop takes this from its login, and never from what the request claims."""
-    return "acme"
-
-
-Customer = Annotated[str, Depends(signed_in_customer)]
-
-
-@asynccontextmanager
-async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    Base.metadata.create_all(engine)
-    yield
-    outbox.close()
-    engine.dispose()
-
-
-app = FastAPI(lifespan=lifespan)
+app = FastAPI()
+app.include_router(router)
+app.mount("/webhooks", outbox.portal(tenant=lambda request: signed_in(request).id))
 
 
 @app.get("/")
-def home(request: Request, customer: Customer) -> Response:
+def home(request: Request, customer: SignedIn, refused: str | None = None) -> Response:
     with Session(engine) as session:
-        orders = session.scalars(select(Order).filter_by(customer=customer)).all()
+        orders = session.scalars(select(Order).filter_by(customer_id=customer.id)).all()
     context = {"customer": customer, "orders": orders, "prices": PRICES, "credit_limit": CREDIT_LIMIT}
-    return templates.TemplateResponse(request, "home.html", context)
+    return templates.TemplateResponse(request, "home.html", context | {"refused": refused is not None})
 
 
 @app.post("/orders/{item}")
-def place_order(item: Literal["teapot", "samovar"], customer: Customer) -> Response:
+def place_order(item: Literal["teapot", "samovar"], customer: SignedIn) -> Response:
     with Session(engine) as session:
-        order = Order(customer=customer, item=item, price=PRICES[item])
+        order = Order(customer_id=customer.id, item=item, price=PRICES[item])
         session.add(order)
         session.flush()  # This gives the order its id.
         event = {"id": order.id, "item": order.item, "price": order.price}
-        outbox.emit("order.placed", event, tenant=customer, connection=session)
+        outbox.emit("order.placed", event, tenant=customer.id, session_id=order.id, connection=session)
 
-        owed = session.scalars(select(func.sum(Order.price)).where(Order.customer == customer)).one()
+        owed = session.scalars(select(func.sum(Order.price)).where(Order.customer_id == customer.id)).one()
         if owed > CREDIT_LIMIT:
             session.rollback()  # The event goes with the order, so no webhook is sent.
-            return PlainTextResponse("That is over your credit limit, so nothing was ordered.", 402)
+            return RedirectResponse("/?refused", 303)
         session.commit()
     return RedirectResponse("/", 303)
 
 
-@app.get("/webhooks")
-def open_portal(customer: Customer) -> Response:
-    """The link expires, so each visit gets a new one."""
-    return RedirectResponse(outbox.portal_link(customer, expires_in="1h"), 303)
+@app.post("/orders/{id}/cancel")
+def cancel_order(id: int, customer: SignedIn) -> Response:
+    with engine.begin() as connection:
+        if not connection.execute(delete(Order).filter_by(id=id, customer_id=customer.id)).rowcount:
+            raise HTTPException(404)
+        # With the same `session_id`, this never arrives before `order.placed`.
+        outbox.emit("order.cancelled", {"id": id}, tenant=customer.id, session_id=id, connection=connection)
+    return RedirectResponse("/", 303)
+
+
+@app.get("/look.css")
+def look() -> Response:
+    return FileResponse(HERE / "templates/look.css")

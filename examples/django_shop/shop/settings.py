@@ -1,21 +1,55 @@
-"""Settings for trying the shop on your own machine."""
+"""The shop takes its keys from the environment or from `.env`, which `examples/run.py` writes."""
 
+import os
 from pathlib import Path
 
-BASE_DIR = Path(__file__).parents[1]
+from dotenv import load_dotenv
 
-DEBUG = True
-SECRET_KEY = "django-insecure-only-for-this-example"
+BASE_DIR = Path(__file__).parents[1]
+load_dotenv(BASE_DIR / ".env")
+
+DEBUG = "SHOP_DEBUG" in os.environ
+SECRET_KEY = os.environ["SECRET_KEY"]
+ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
 ROOT_URLCONF = "shop.urls"
-INSTALLED_APPS = ["shop"]
-MIDDLEWARE = ["django.middleware.csrf.CsrfViewMiddleware"]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "home"
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "shop",
+    "webhookd.django",
+]
+MIDDLEWARE = [
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+]
 TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-DATABASES = {
-    "default": {
-        "ENGINE": "django.db.backends.sqlite3",
-        "NAME": BASE_DIR / "shop.db",
-        # webhookd's worker writes to this file too. With these, each waits for the other.
-        "OPTIONS": {"transaction_mode": "IMMEDIATE", "init_command": "PRAGMA journal_mode = WAL"},
+
+if "PGDATABASE" in os.environ:  # The driver reads PGHOST, PGUSER and PGPASSWORD itself.
+    DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}}
+else:
+    DATABASES = {
+        "default": {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": BASE_DIR / "shop.db",
+            "OPTIONS": {"transaction_mode": "IMMEDIATE"},  # The shop and the worker then wait for each other.
+        }
     }
+
+WEBHOOKD = {
+    "encryption_key": os.environ.get("WEBHOOKD_KEY"),
+    "event_types": {
+        "order.placed": {
+            "description": "You placed an order.",
+            "example": {"id": 7, "item": "teapot", "price": 30},
+        },
+        "order.cancelled": {"description": "You cancelled an order.", "example": {"id": 7}},
+    },
+    "portal": {"title": "Tea shop", "back_url": "/", "stylesheet": "/look.css"},
 }
+if DEBUG:  # Customers may then aim webhooks at this machine, and without TLS.
+    WEBHOOKD["tenants"] = {"allow_networks": ["127.0.0.1/32"], "allow_http": True}

@@ -1,14 +1,17 @@
-"""`python manage.py test`. Under Django's test runner the outbox is a temporary one, and nothing is sent."""
+"""`python manage.py test`. The outbox is in the test database, and nothing is sent."""
 
+from django.contrib.auth.models import User
 from django.test import TestCase
 
-from shop.views import outbox
+from webhookd.django import outbox
 from webhookd.testing import capture
 
 
 class OrderTests(TestCase):
     def setUp(self) -> None:
-        outbox.endpoints.create(tenant="acme", url="https://acme.example/hooks")
+        customer = User.objects.create(username="acme")
+        self.client.force_login(customer)
+        outbox.endpoints.create(tenant=customer.pk, url="https://acme.example/hooks")
 
     def test_an_order_tells_the_customer(self) -> None:
         with capture(outbox) as events:
@@ -20,6 +23,7 @@ class OrderTests(TestCase):
 
     def test_an_order_that_is_refused_tells_nobody(self) -> None:
         with capture(outbox) as events:
-            answer = self.client.post("/orders/samovar")
+            answer = self.client.post("/orders/samovar", follow=True)
 
-        self.assertEqual((answer.status_code, list(events)), (402, []))
+        self.assertContains(answer, "nothing was ordered")
+        self.assertEqual(events, [])

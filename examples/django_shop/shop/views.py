@@ -1,51 +1,59 @@
 """A shop that tells its customers of their orders by webhook."""
 
-from django.conf import settings
-from django.db import connection, transaction
+from django.contrib.auth import login
+from django.contrib.auth.decorators import login_required
+from django.contrib.auth.forms import UserCreationForm
+from django.db import transaction
 from django.db.models import Sum
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from shop.models import Order
-from webhookd import Outbox
+from webhookd.django import outbox
 
 PRICES = {"teapot": 30, "samovar": 5000}
 CREDIT_LIMIT = 1000
 
-# Opening may create webhookd's tables, so it happens here and not inside one of the shop's transactions.
-outbox = Outbox.from_config(settings.BASE_DIR / "webhookd.yaml")
 
-
-def signed_in_customer(request: HttpRequest) -> str:
-    """A real shop takes this from `request.user`, and never from what the request claims."""
-    return "acme"
-
-
+@login_required
 def home(request: HttpRequest) -> HttpResponse:
-    customer = signed_in_customer(request)
-    orders = Order.objects.filter(customer=customer)
-    context = {"customer": customer, "orders": orders, "prices": PRICES, "credit_limit": CREDIT_LIMIT}
-    return render(request, "home.html", context)
+    orders = Order.objects.filter(customer=request.user)
+    context = {"customer": request.user, "orders": orders, "prices": PRICES, "credit_limit": CREDIT_LIMIT}
+    return render(request, "home.html", context | {"refused": "refused" in request.GET})
 
 
 @require_POST
+@login_required
 @transaction.atomic
 def place_order(request: HttpRequest, item: str) -> HttpResponse:
     if item not in PRICES:
         raise Http404("The shop has no such item.")
-    customer = signed_in_customer(request)
-    order = Order.objects.create(customer=customer, item=item, price=PRICES[item])
+    order = Order.objects.create(customer=request.user, item=item, price=PRICES[item])
     event = {"id": order.pk, "item": order.item, "price": order.price}
-    outbox.emit("order.placed", event, tenant=customer, connection=connection)
+    outbox.emit("order.placed", event, tenant=request.user.pk, session_id=order.pk)
 
-    owed = Order.objects.filter(customer=customer).aggregate(owed=Sum("price"))["owed"]
-    if owed > CREDIT_LIMIT:
+    if Order.objects.filter(customer=request.user).aggregate(owed=Sum("price"))["owed"] > CREDIT_LIMIT:
         transaction.set_rollback(True)  # The event goes with the order, so no webhook is sent.
-        return HttpResponse("That is over your credit limit, so nothing was ordered.", status=402)
+        return redirect("/?refused")
     return redirect("home")
 
 
-def open_portal(request: HttpRequest) -> HttpResponse:
-    """The link expires, so each visit gets a new one."""
-    return redirect(outbox.portal_link(signed_in_customer(request), expires_in="1h"))
+@require_POST
+@login_required
+@transaction.atomic
+def cancel_order(request: HttpRequest, id: int) -> HttpResponse:
+    get_object_or_404(Order, pk=id, customer=request.user).delete()
+    # With the same `session_id`, this never arrives before `order.placed`.
+    outbox.emit("order.cancelled", {"id": id}, tenant=request.user.pk, session_id=id)
+    return redirect("home")
+
+
+@require_POST
+def sign_up(request: HttpRequest) -> HttpResponse:
+    name, password = request.POST.get("username"), request.POST.get("password")
+    form = UserCreationForm({"username": name, "password1": password, "password2": password})
+    if not form.is_valid():
+        return render(request, "login.html", {"form": form}, status=400)
+    login(request, form.save())
+    return redirect("home")

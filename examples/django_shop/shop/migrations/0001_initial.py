@@ -1,8 +1,11 @@
+from django.conf import settings
 from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
     initial = True
+
+    dependencies = (migrations.swappable_dependency(settings.AUTH_USER_MODEL),)
 
     operations = (
         migrations.CreateModel(
@@ -14,7 +17,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("customer", models.CharField(db_index=True, max_length=100)),
+                ("customer", models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)),
                 ("item", models.CharField(max_length=100)),
                 ("price", models.IntegerField()),
             ],

@@ -1,19 +1,19 @@
-"""An application's own tests, under `manage.py test`, in a copy of the example shop."""
-
-import os
-import shutil
-import subprocess
-import sys
+"""The tests of a Django project that has a plain Outbox, and not the app."""
 
 import psycopg
 import pytest
-from sqlalchemy import make_url
 
-from tests.support.programs import ROOT
-from tests.support.samples import new_secret
 from webhookd import Outbox
 
-# Django imports this before it sets up the tests, and the views only afterwards.
+CONFIG = """
+webhookd:
+  database: shop.db
+  encryption_key_env: WEBHOOKD_KEY
+  tenants: {allow_networks: [127.0.0.1/32], allow_http: true}
+  outbound: [{name: ours, url: 'URL', events: [order.paid]}]
+"""
+
+# Django imports this before it sets up the tests, and their own module only afterwards.
 MODELS = """
 from django.conf import settings
 from webhookd import Outbox
@@ -26,15 +26,17 @@ from contextlib import suppress
 
 import httpx
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import connection, transaction
 from django.test import TestCase, TransactionTestCase
 from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext_lazy
 
 from shop.models import Order, early
-from shop.views import outbox
 from webhookd import EventError, Outbox
 from webhookd.testing import capture
+
+outbox = Outbox.from_config(settings.BASE_DIR / "webhookd.yaml")
 
 
 def pay(order):
@@ -102,7 +104,7 @@ class Plain(Cases, TestCase):
                 assert b"teapot" in (await asyncio.wait_for(sent.get(), 60)).content
 
     def test_djangos_values(self):
-        order = Order.objects.create(customer="acme", item="teapot", price=30)
+        order = Order.objects.create(customer=User.objects.create(), item="teapot", price=30)
         extra = {
             "rows": Order.objects.values("item"),
             "prices": Order.objects.values_list("price", flat=True),
@@ -124,51 +126,37 @@ class Committing(Cases, TransactionTestCase):
 
 # This is how a reusable app runs its tests, with no `manage.py`.
 OWN_SCRIPT = """
-import django
 from django.test.runner import DiscoverRunner
-django.setup()
 raise SystemExit(DiscoverRunner().run_tests([]))
 """
 
 
 @pytest.fixture
-def shop(tmp_path, receiver):
-    leftovers = shutil.ignore_patterns(".env", "shop.db*", ".webhookd", "__pycache__")
-    shop = shutil.copytree(ROOT / "examples/django_shop", tmp_path / "shop", ignore=leftovers)
-    (shop / ".env").write_text(f"WEBHOOKD_KEY={new_secret()}\n")
-    (shop / "shop/test_more.py").write_text(TESTS)
-    with (shop / "shop/models.py").open("a") as models, (shop / "webhookd.yaml").open("a") as config:
-        models.write(MODELS)
-        config.write(f"  outbound: [{{name: ours, url: '{receiver.url}', events: [order.paid]}}]\n")
+def shop(shop, receiver):
+    (shop.path / "shop/tests.py").write_text(TESTS)
+    shop.add("shop/settings.py", 'INSTALLED_APPS.remove("webhookd.django")')
+    shop.add("shop/models.py", MODELS)
+    shop.add(".env", f"WEBHOOKD_KEY={shop.env['WEBHOOKD_KEY']}")
+    shop.add("webhookd.yaml", CONFIG.replace("URL", receiver.url))
     return shop
-
-
-def run_tests(shop, *arguments):
-    env = os.environ | {"DJANGO_SETTINGS_MODULE": "shop.settings"}
-    done = subprocess.run([sys.executable, *arguments], cwd=shop, env=env, capture_output=True, text=True)
-    assert (done.returncode, "Ran 16 tests" in done.stderr) == (0, True), done.stderr
 
 
 @pytest.mark.parametrize("options", [[], pytest.param(["--parallel=2"], marks=pytest.mark.slow)], ids=str)
 def test_they_pass_and_neither_make_the_real_database_nor_send(shop, receiver, options):
-    run_tests(shop, "manage.py", "test", *options)
-    assert (list(shop.glob("shop.db*")), receiver.requests) == ([], [])
+    assert "Ran 14 tests" in shop.manage("test", *options)
+    assert (list(shop.path.glob("shop.db*")), receiver.requests) == ([], [])
 
 
 @pytest.mark.slow
 def test_an_outbox_that_was_opened_before_the_runner_began_stores_nothing_real(shop, receiver):
-    run_tests(shop, "-c", OWN_SCRIPT)
-    with Outbox.from_config(shop / "webhookd.yaml") as real:
-        assert (real.deliveries(), real.endpoints.list("acme"), receiver.requests) == ([], [], [])
+    assert "Ran 14 tests" in shop.script(OWN_SCRIPT)
+    with Outbox.from_config(shop.path / "webhookd.yaml") as real:
+        assert (real.deliveries(), real.endpoints.list("globex"), receiver.requests) == ([], [], [])
 
 
-def test_on_postgresql_the_real_database_gets_no_table(shop, postgres_url, monkeypatch):
-    url = make_url(postgres_url)
-    database = {"ENGINE": "django.db.backends.postgresql", "NAME": url.database, "USER": url.username}
-    database |= {"PASSWORD": url.password, "HOST": url.host, "PORT": url.port}
-    with (shop / "shop/settings.py").open("a") as settings:
-        settings.write(f"DATABASES = {{'default': {database}}}\n")
-    monkeypatch.setenv("WEBHOOKD_DATABASE", postgres_url)
-    run_tests(shop, "manage.py", "test")
+def test_on_postgresql_the_real_database_gets_no_table(shop, postgres_url):
+    shop.use(postgres_url)
+    shop.env["WEBHOOKD_DATABASE"] = postgres_url
+    assert "Ran 14 tests" in shop.manage("test")
     with psycopg.connect(postgres_url) as real:
         assert real.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall() == []
