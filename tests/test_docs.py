@@ -19,7 +19,7 @@ from webhookd.signing import new_secret
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-SHARED_OPTIONS = {"--config", "--profile", "--help"}
+SHARED_OPTIONS = {"--config", "--profile", "--app", "--help"}
 
 
 def read(path):
