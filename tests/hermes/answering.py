@@ -76,7 +76,7 @@ class Terminal(subprocess.Popen):
 
     def wait_for(self, text, after=0):
         try:
-            eventually(lambda: text.encode() in self.screen[after:] or self.poll() is not None, 180)
+            eventually(lambda: text.encode() in self.screen[after:] or self.poll() is not None, 120)
         finally:
             assert text.encode() in self.screen[after:], self.screen[-3000:].decode(errors="replace")
 

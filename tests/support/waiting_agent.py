@@ -13,7 +13,7 @@ class WaitingAgent(ExitStack):
         super().__init__()
         self._project = project
 
-    def ask(self, prompt, choices=None, told=None, **about):
+    def ask(self, prompt, choices=None, told=None, tell=True, **about):
         """An approval, or with `choices` a question. `told` is the prompt as its event has it."""
         kind, id, ending = "clarify" if choices else "approval", os.urandom(16).hex(), threading.Event()
         offer = Offer(
@@ -36,5 +36,6 @@ class WaitingAgent(ExitStack):
         seen.end = lambda: (ending.set(), thread.join())
         extra = {"kind": kind, "request_id": id, "prompt": told or prompt, "choices": choices}
         event = {"hook_event_name": "on_human_input_request", "session_id": "session-1", "extra": extra}
-        self._project.capture(event, via="plugin")
+        if tell:
+            self._project.capture(event, via="plugin")
         return seen

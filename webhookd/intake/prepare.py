@@ -89,7 +89,10 @@ class Preparer:
         self._read_woken = {e for e in config.endpoints.values() if "woken" in f"{e.when}{e.unless}"}
         # A rule that no endpoint needs is given no events.
         self._alerts = bool(self.subscribers(PROMPT_REQUEST))
-        self._summaries = SessionRule() if SessionRule.is_needed(self.subscribers) else None
+        follows_turns = config.answers or SessionRule.is_needed(
+            self.subscribers
+        )  # The buttons are on a turn.
+        self._summaries = SessionRule() if follows_turns else None
 
     def prepare(self, events: Sequence[Event], *, rules_later: bool = False) -> list[Prepared]:
         """With `rules_later`, an event that a rule reads gets a payload even if no endpoint wants it."""

@@ -62,7 +62,7 @@ class Agents(msgspec.Struct, frozen=True):
 
 def any_seen(instance: Instance) -> bool:
     """Whether there is an agent. Someone who has none is not shown the page's tab."""
-    return instance.config.settings.answer or instance.database.read(
+    return instance.config.answers or instance.database.read(
         lambda connection: spend.exists(connection) or rules.any_urgent(connection)
     )
 
@@ -87,7 +87,7 @@ def agents(instance: Instance, days: int = USUAL_DAYS) -> Agents:
         return Agents(
             turns=turns,
             unlisted_sessions=unlisted,
-            following=SessionRule.is_needed(instance.intake.subscribers),
+            following=instance.config.answers or SessionRule.is_needed(instance.intake.subscribers),
             up_to_date=not _spool_waits(instance, connection, now),
             today=_budgeted(since(today), budget.day),
             week=_budgeted(since(monday), budget.week),

@@ -46,6 +46,7 @@ class Grant(NamedTuple):
     session_key: str
     source: str | None = None
     proof: str = ""  # of a stored token; see `operations.tokens`
+    name: str = "admin"  # a stored token's own
 
 
 class TokenChecker:
@@ -106,7 +107,7 @@ class TokenChecker:
         if found is None:
             return None
         self.any_stored = True
-        return Grant(found.scope, found.session_key, found.source, proof)
+        return Grant(found.scope, found.session_key, found.source, proof, found.name)
 
     async def slow_a_wrong_guess(self) -> None:
         """Only the answers to wrong tokens wait, so a stranger cannot hold up anyone who has a right one."""
@@ -195,7 +196,7 @@ class Admission:
             if offered is None and has_cookie(request):  # A cookie can be signed with a guess.
                 await self._tokens.slow_a_wrong_guess()
             raise await self._refusal(offered)
-        request.state.read_only = grant.scope == "read"
+        request.state.read_only, request.state.who = grant.scope == "read", grant.name
         _check_scope(grant, "read" if reads or path == "/logout" else "admin")
 
     async def _refusal(self, offered: bytes | None) -> Refusal:

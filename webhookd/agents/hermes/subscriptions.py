@@ -18,6 +18,8 @@ REQUEST = "on_human_input_request"
 RESOLVED = "on_human_input_resolved"
 
 _MOVED_SETTINGS = ("plugins", "entries", "webhookd", "settings")
+# The Agents page shows a prompt on its turn, and turns are followed for whoever wants an alert about one.
+_TO_ANSWER = (REQUEST, "alert:stalled")
 _SNAPSHOT = "subscriptions.json"
 _VARIABLE = r"""\$\{(?:env:)?(\w+)\}|_env["']?\s*:\s*["']?(\w+)"""
 
@@ -30,7 +32,7 @@ class Subscriptions:
         autostart: bool = True,
         answers: bool = False,
     ) -> None:
-        self.events = frozenset([*events, REQUEST] if answers else events)  # names and wildcards
+        self.events = frozenset([*events, *(_TO_ANSWER if answers else ())])  # names and wildcards
         self.answers = answers  # whether prompts may be answered through webhookd
         self.variables = frozenset(variables)  # the names that the config reads from the environment
         self.autostart = autostart

@@ -1,14 +1,15 @@
-"""The Agents page, and the scale of its chart."""
+"""The Agents page, its buttons, and the scale of its chart."""
 
 import math
 from collections.abc import Sequence
 
 from fastapi import APIRouter, Request, Response
 
+from webhookd.agents.answering import page
 from webhookd.agents.sentences import cost_in_words, dollars
 from webhookd.operations import agents
-from webhookd.web.dashboard.rendering import render
-from webhookd.web.inputs import Served
+from webhookd.web.dashboard.rendering import is_read_only, render, see
+from webhookd.web.inputs import Form, Served
 
 router = APIRouter()
 
@@ -23,9 +24,22 @@ def agents_page(request: Request, instance: Served, days: int = agents.USUAL_DAY
         request,
         "agents.html",
         agents=found,
+        buttons={} if is_read_only(request) else page.buttons(instance.intake, found.turns),
         top=_top_of_chart(found.days, found.today.limit_usd),
         dollars=dollars,
         cost_in_words=cost_in_words,
+    )
+
+
+@router.post("/agents/answer")
+def answer(request: Request, instance: Served, fields: Form) -> Response:
+    turns, prompt, choice = (
+        agents.agents(instance, 1).turns,
+        fields.get("prompt", ""),
+        fields.get("choice", ""),
+    )
+    return see(
+        request, "/agents", answer=page.answer(instance.intake, turns, prompt, choice, request.state.who)
     )
 
 
