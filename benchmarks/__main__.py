@@ -16,7 +16,7 @@ from benchmarks.report import DATABASES, Effort, Row, progress, tables
 # Each is a module of this package with `measure(effort)`, which yields rows.
 PARTS = (
     *("drain", "tenants", "dead", "emit", "latency", "intake", "steady", "footprint", "pages", "upgrade"),
-    *("agents", "capture", "redaction", "queues"),
+    *("agents", "capture", "answering", "redaction", "queues"),
 )
 QUICK = Effort(scale=0.05, runs=1)
 
