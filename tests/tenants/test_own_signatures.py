@@ -289,4 +289,5 @@ def test_an_answer_that_echoes_any_live_secret_or_a_fixed_credential_is_masked(r
     secrets = [made.secret, *(tenants.rotate_secret(rig.instance, made.id).secret for _ in range(2))]
     receiver.script(Reply(body=" ".join([*secrets, "open-sesame-please", "second-edition"])))
     sent(rig, receiver)
-    assert rig.attempts()[0].response == "[redacted] " * 4 + "second-edition"
+    (attempt,) = log.show(rig.instance, rig.deliveries()[0].id, "acme").attempts
+    assert attempt.response == "[redacted] " * 4 + "second-edition"
