@@ -200,14 +200,14 @@ def test_an_event_that_is_rolled_back_costs_nothing(rig):
     assert sorted(crossed(rig)) == [("day", 0, 1), ("turn", 0, 1)]
 
 
-def story(chance, number):
+def story(chance, number, unpriced):
     """One session's events, with some lost, repeated and overtaken."""
     session = f"cron_job{number % 3}_20260101_{number:06d}" if chance.random() < 0.4 else f"s{number}"
     events = []
 
     def calls(turn):
         for _ in range(chance.randrange(4)):
-            model = chance.choices(["mock-model", "small", "nobody-knows"], [10, 10, number % 5 == 0])[0]
+            model = chance.choices(["mock-model", "small", "nobody-knows"], [10, 10, unpriced])[0]
             usage = dollars(chance.uniform(0.001, 3)) if chance.random() < 0.97 else None
             yield turn.model(
                 chance.choice(["post_api_request"] * 4 + ["post_auxiliary_call"]), usage, model=model
@@ -231,7 +231,7 @@ def test_the_totals_equal_the_sum_of_the_summaries(each_rig, seed):
     rig, chance = each_rig, random.Random(seed)
     rig.configure(PHONE | {"events": ["summary:*"]}, prices=PRICES)
     placed = sorted(
-        (pair for number in range(12) for pair in story(chance, number)), key=lambda pair: pair[0]
+        (pair for number in range(12) for pair in story(chance, number, seed == 2)), key=lambda pair: pair[0]
     )
     events = [event for _, event in placed]
     while events:
@@ -254,6 +254,7 @@ def test_the_totals_equal_the_sum_of_the_summaries(each_rig, seed):
     assert found.total.input_tokens == sum(sign * each["tokens"]["input"] for sign, each in counted)
     whole = made(rig, "summary:session") + [each for each in turns if each.get("root_session_id", 1) is None]
     priced = sum(each["cost_usd"] or 0 for each in whole)
+    assert bool(found.total.unpriced_calls) == (seed == 2)
     if found.total.unpriced_calls:  # A summary with such a call has no cost at all.
         assert found.total.cost_usd >= priced - 1e-9 and not found.total.complete
     else:

@@ -21,5 +21,6 @@ def test_one_event_is_shown_with_when_it_fires_its_keys_and_an_example(cli):
 
 
 def test_a_wildcard_narrows_the_list_and_a_slip_gets_the_name_that_was_meant(cli):
-    assert [event["name"] for event in cli.json("events", "alert:*")] == ["alert:stalled", "alert:looping"]
+    alerts = [event["name"] for event in cli.json("events", "alert:*")]
+    assert alerts == ["alert:stalled", "alert:looping", "alert:budget"]
     assert "did you mean on_session_end?" in cli("events", "session_end", exits=2).stderr

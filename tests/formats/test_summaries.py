@@ -11,6 +11,7 @@ from webhookd.formats.chat.digest import digest
 from webhookd.formats.chat.sentences import describe
 from webhookd.formats.facts import Facts
 
+BUDGET = ("period", "limit_usd", "spent_usd")
 TURN = {
     "outcome": "completed",
     "prompt": "Fix the\nfailing tests",
@@ -71,6 +72,20 @@ def test_a_turn_says_its_outcome_answer_time_tools_and_cost():
             ["Turn stalled: silent for 10m", "Asked: Deploy", "Last finished step: terminal"],
         ),
         ("alert:looping", {"platform": "subagent"}, ["Subagent is looping"]),
+        (
+            "alert:budget",
+            {"period": "turn", "limit_usd": 2, "spent_usd": 2.256, "prompt": "Deploy"},
+            ["Turn is over its $2.00 budget", "About $2.26 so far. Nothing was stopped.", "Asked: Deploy"],
+        ),
+        (
+            "alert:budget",
+            {"period": "day", "limit_usd": 20, "spent_usd": 20.259, "usage_complete": False, "job": "audit"},
+            [
+                "Over the $20.00 budget for the day",
+                "At least $20.25 so far. Nothing was stopped.",
+                "Job: audit",
+            ],
+        ),
     ],
 )
 def test_a_sentence_says_only_what_the_body_shows(name, extra, lines):
@@ -89,10 +104,10 @@ def test_the_recorded_loop_names_its_command():
 
 @given(
     st.sampled_from(sorted(SENTENCES)),
-    st.dictionaries(st.sampled_from([*TURN, "turns", "silent_s", "count", "input"]), json_values()),
+    st.dictionaries(st.sampled_from([*TURN, "turns", "silent_s", "count", "input", *BUDGET]), json_values()),
 )
 def test_values_of_any_kind_make_a_sentence(name, extra):
-    assert said(event(name, extra))[0].startswith(("Turn", "Subagent", "Session"))
+    assert said(event(name, extra))[0].startswith(("Turn", "Subagent", "Session", "Over the"))
 
 
 @pytest.mark.parametrize(
