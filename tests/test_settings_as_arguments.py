@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from webhookd import ConfigError, Outbox
 from webhookd.config.load import SETTINGS
 
-ENTRY = {"name": "ci", "url": "https://ci.invalid/", "events": ["*"]}
+ENTRY = {"name": "ci", "url": "http://127.0.0.1:9/ci", "events": ["*"]}
 
 
 @pytest.fixture(autouse=True)
@@ -58,12 +58,12 @@ def test_a_wrong_secret_or_entry_is_refused(tmp_path, given, words):
 
 def test_secrets_given_as_values_are_used_and_masked():
     secrets = {name: f"{name}-Zx81Qm55Lp02" for name in ("bearer", "client", "token", "ingest")}
-    oauth2 = {"token_url": "https://login.invalid/", "client_id": "a", "client_secret": secrets["client"]}
+    oauth2 = {"token_url": "http://127.0.0.1:9/login", "client_id": "a", "client_secret": secrets["client"]}
     entries = [ENTRY | {"bearer": SecretStr(secrets["bearer"])}, ENTRY | {"name": "crm", "oauth2": oauth2}]
-    entries[1]["url"], seen = "https://crm.invalid/", {}
+    entries[1]["url"], seen = "http://127.0.0.1:9/crm", {}
 
     def answer(request):
-        seen[request.url.host] = request
+        seen[request.url.path[1:]] = request
         return httpx.Response(200, json={"access_token": "granted", "token_type": "Bearer"})
 
     async def deliver(outbox):
@@ -77,6 +77,6 @@ def test_secrets_given_as_values_are_used_and_masked():
     ) as outbox:
         outbox.emit("note", {"said": " and ".join(secrets.values())})
         asyncio.run(deliver(outbox))
-    assert seen["ci.invalid"].headers["authorization"] == f"Bearer {secrets['bearer']}"
-    assert seen["crm.invalid"].headers["authorization"] == "Bearer granted"
-    assert b"Zx81Qm55Lp02" not in seen["ci.invalid"].content
+    assert seen["ci"].headers["authorization"] == f"Bearer {secrets['bearer']}"
+    assert seen["crm"].headers["authorization"] == "Bearer granted"
+    assert b"Zx81Qm55Lp02" not in seen["ci"].content
