@@ -112,9 +112,7 @@ class Intake:
         An application's transaction may stay open for long, so in one we lock nothing that others need.
         """
         now, own = routes.moment.now, [event for event in events if event.tenant is None]
-        for event in events:
-            if event.tenant is not None:
-                event.match = match_tenants(event, routes.of_tenants.get(event.tenant, ()))
+        match_tenants(events, routes.of_tenants)
         if routes.any_woken or any(each.event.woken for each in own):
             self.rules.mark_woken(connection, own, now)
         receipts = _address(connection, events, routes, self.cipher, callers_transaction)

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -195,11 +195,15 @@ class Preparer:
         return as_column(self._redactor.identifier(text))
 
 
-def match_tenants(event: Prepared, endpoints: Sequence[Endpoint]) -> Match:
-    """Match an event to its tenant's endpoints, which only a transaction can read."""
-    if not (subscribers := [endpoint for endpoint in endpoints if subscribes(endpoint, event.name)]):
-        return _NO_SUBSCRIBER
-    return Match(subscribers)
+def match_tenants(events: Sequence[Prepared], endpoints: Mapping[str, Sequence[Endpoint]]) -> None:
+    """Match tenants' events to each tenant's endpoints, which only a transaction can read."""
+    matches: dict[tuple[str, str], Match] = {}
+    for event in events:
+        if event.tenant is not None:
+            if (key := (event.tenant, event.name)) not in matches:
+                found = [each for each in endpoints.get(event.tenant, ()) if subscribes(each, event.name)]
+                matches[key] = Match(found) if found else _NO_SUBSCRIBER
+            event.match = matches[key]
 
 
 def _reason_to_skip(endpoint: Endpoint, event: Event) -> str | None:
