@@ -59,11 +59,11 @@ def _measure(name: str, effort: Effort, rows: list[Row], *, write: bool) -> bool
         fault = str(error) if isinstance(error, BenchmarkError) else traceback.format_exc()
     progress("")
     runs = min(effort.runs, max((len(row.samples) for row in rows[first:]), default=0))
-    print(text := f"{tables(rows[first:])}\n\nRuns: {runs}.")
+    print(f"{tables(rows[first:])}\n\nRuns: {runs}.")
     if fault:
         print(f"NOT MEASURED: {fault}")
-    elif write and rows[first:]:
-        page.write(name, text)
+    elif write:
+        page.write_rows(name, rows[first:])
     print(f"It took {time.monotonic() - began:.0f} s.", flush=True)
     return not fault
 

@@ -64,7 +64,7 @@ def measure(effort: Effort) -> Iterator[Row]:
     yield Row(f"{name}, p99", [percentile(each, 99) for each in calls], "ms", at_most=2)
     for size, samples in summarised.items():
         name = f"Plugin callback with `summary:turn`, transcript of {size:,} KB, p99"
-        yield Row(name, [percentile(each, 99) for each in samples], "ms", at_most=1)
+        yield Row(name, [percentile(each, 99) for each in samples], "ms", at_most=1, for_tuning=True)
     yield Row("Loading the plugin", loads, "ms", at_most=30, note="bytecode cached")
     ratios = [_hook_ratio(effort.count(20, 5)) for _ in runs]
     yield Row("`webhookd hook` against `python -c pass`", ratios, "x", at_most=3)

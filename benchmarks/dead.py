@@ -43,7 +43,7 @@ def measure(effort: Effort) -> Iterator[Row]:
         together = [run.worker + run.server for run in each]
         yield row("Share of a core once they have backed off, worker and server", together, "%", at_most=5)
         if database == "postgres":
-            yield row("The server's part of that", found.server, "%")
+            yield row("The server's part of that", found.server, "%", for_tuning=True)
         yield row("Attempts meanwhile", found.attempts, "/s")
 
 

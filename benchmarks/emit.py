@@ -113,5 +113,5 @@ def _starts(effort: Effort) -> Iterator[Row]:
     names = "`from webhookd import Outbox`", "That import and the first `emit`"
     for name, these, those in zip(names, now, then, strict=True):
         yield Row(name, these, "ms")
-        yield Row(f"{name}, with {OLD}", those, "ms")
+        yield Row(f"{name}, with {OLD}", those, "ms", for_tuning=True)
         yield Row(f"{name}, to {OLD}'s", ratios(these, those), "x", at_most=1)

@@ -31,7 +31,9 @@ class Idle(NamedTuple):
 
 def measure(effort: Effort) -> Iterator[Row]:
     """The memory, CPU and writes of `webhookd run`, and how long `webhookd --help` takes."""
-    yield Row("`webhookd --help`", [_time_help() for _ in range(3 * effort.runs)], "s", at_most=0.3)
+    yield Row(
+        "`webhookd --help`", [_time_help() for _ in range(3 * effort.runs)], "s", at_most=0.3, for_tuning=True
+    )
 
     progress("idling")
     with ThreadPoolExecutor() as pool:  # idle workers do not disturb each other
@@ -40,7 +42,7 @@ def measure(effort: Effort) -> Iterator[Row]:
         row = partial(Row, database=database)
         memory, cpu, writes = zip(*idle, strict=True)
         yield row("Share of a core, idle", cpu, "%", at_most=1)
-        yield row("Writes other than the heartbeat, idle", writes, at_most=0)
+        yield row("Writes other than the heartbeat, idle", writes, at_most=0, for_tuning=True)
         yield row("Memory, idle after some work", memory, "MB", at_most=100)
 
         progress(f"{database}: draining")

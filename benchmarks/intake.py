@@ -44,11 +44,11 @@ def measure(effort: Effort) -> Iterator[Row]:
         now, then = (Load(*zip(*loads, strict=True)) for loads in runs.values())
         row = partial(Row, database=database)
         yield row("Events accepted", now.accepted, "/s")
-        yield row(f"Events accepted by {OLD}", then.accepted, "/s")
+        yield row(f"Events accepted by {OLD}", then.accepted, "/s", for_tuning=True)
         yield row(f"Intake, to that of {OLD}", ratios(now.accepted, then.accepted), "x", at_least=2)
         yield row("The same, counted to the last arrival", ratios(now.delivered, then.delivered), "x")
-        yield row("The service's CPU for each event", now.cpu, "µs")
-        yield row(f"That of {OLD}", then.cpu, "µs")
+        yield row("The service's CPU for each event", now.cpu, "µs", for_tuning=True)
+        yield row(f"That of {OLD}", then.cpu, "µs", for_tuning=True)
 
 
 @contextlib.contextmanager

@@ -1,11 +1,23 @@
-"""Putting a part's tables in docs/benchmarks.md, between `<!-- PART -->` and `<!-- end -->`."""
+"""Putting a part's figures in docs/benchmarks.md, between `<!-- PART -->` and `<!-- end -->`.
+
+The manual has what a user would choose by. Targets, ratios and earlier releases stay in the run's output.
+"""
 
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 
 from benchmarks import chart
+from benchmarks.report import Row, tables
 from tests.support.programs import ROOT
 
 PAGE = ROOT / "docs" / "benchmarks.md"
+
+
+def write_rows(part: str, rows: Sequence[Row]) -> None:
+    shown = [replace(row, at_least=None, at_most=None, note="") for row in rows if row.is_for_users]
+    if shown:
+        write(part, tables(shown))
 
 
 def write(part: str, text: str) -> None:

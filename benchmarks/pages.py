@@ -74,8 +74,8 @@ def _pages(effort: Effort, database: str, receiver: Sink) -> Iterator[Row]:
         everything = [path.format(id=id) for paths in _PATHS.values() for path in paths]
         alone = [_delay(client, serve, receiver, []) for _ in range(effort.runs)]
         browsed = [_delay(client, serve, receiver, everything) for _ in range(effort.runs)]
-    yield row("Post to arrival, p99, with nobody looking", alone)
-    yield row("The same, while all of those are fetched without pause", browsed, at_most=200)
+    yield row("Post to arrival, p99, with nobody looking", alone, for_tuning=True)
+    yield row("The same, while all of those are fetched without pause", browsed, at_most=200, for_tuning=True)
 
 
 @contextlib.contextmanager

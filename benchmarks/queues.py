@@ -27,7 +27,10 @@ def measure(effort: Effort) -> Iterator[Row]:
     """Drain 20,000 events of 1 KB in turn with four task queues. The slowest senders get fewer."""
     with sink() as receiver:
         runs = effort.in_turn(_senders(effort, receiver))
-    rows = {name: Row(name, rates(done), "/s") for name, done in runs.items()}
+    rows = {
+        name: Row(name, rates(done), "/s", for_tuning=name in (_RECEIVER, _CEILING))
+        for name, done in runs.items()
+    }
     yield from rows.values()
 
     def compare(name: str, this: str, that: str, at_least: float | None, database: str | None) -> Row:

@@ -95,7 +95,13 @@ def measure(effort: Effort) -> Iterator[Row]:
         large[name] = costs([long])
         growth[name] = [a / b for a, b in zip(large[name], costs([short] * _GROWTH), strict=True)]
     slowest, steepest = (max(table, key=lambda name: min(table[name])) for table in (large, growth))
-    yield Row(f"Redaction: slowest of {len(HOSTILE)} hostile texts", large[slowest], "µs/KB", note=slowest)
+    yield Row(
+        f"Redaction: slowest of {len(HOSTILE)} hostile texts",
+        large[slowest],
+        "µs/KB",
+        note=slowest,
+        for_tuning=True,
+    )
     label = f"Redaction: cost per KB at {_GROWTH} times the size, worst hostile text"
     yield Row(label, growth[steepest], "x", at_most=2, note=steepest)
 

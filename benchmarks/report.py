@@ -24,6 +24,11 @@ class Row:
     at_most: float | None = None
     note: str = ""
     database: str | None = None  # rows that differ only in this stand side by side
+    for_tuning: bool = False  # It stays out of the manual, as ratios do.
+
+    @property
+    def is_for_users(self) -> bool:
+        return not self.for_tuning and self.unit != "x"
 
     @property
     def value(self) -> float:
@@ -111,4 +116,6 @@ def _table(rows: Sequence[Row]) -> str:
         judged = any(row.target for row in cells.values())
         target = "; ".join(dict.fromkeys(row.target or "none" for row in cells.values())) if judged else ""
         lines.append([name, target, *(cells[column].result if column in cells else "" for column in columns)])
+    if not any(row.target for row in rows):
+        lines = [[name, *cells] for name, _, *cells in lines]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
