@@ -21,8 +21,9 @@ function localise() {
   for (const time of all(page, "time")) {
     const at = new Date(time.dateTime);
     time.title = at.toLocaleString();
+    const isToday = at.toDateString() === new Date().toDateString();
     // "5s ago" would not stay true in a list that stands still.
-    if (list()) time.textContent = at.toDateString() === new Date().toDateString() ? at.toLocaleTimeString() : at.toLocaleDateString();
+    if (list()) time.textContent = isToday ? at.toLocaleTimeString() : time.title;
   }
 }
 
