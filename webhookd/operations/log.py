@@ -160,7 +160,13 @@ def first_delayed(instance: Instance, ids: Sequence[str], tenant: str | None = N
         if row.held or (row.next_attempt_at and row.next_attempt_at.timestamp() > soon):
             return row
     # Waiting behind another of the same lot is only their order.
-    return rows[0] if rows and rows[0].waiting == BEHIND else None
+    if not rows or (first := rows[0]).waiting != BEHIND:
+        return None
+    if (entry := instance.config.endpoints.get(first.endpoint)) and entry.batch:
+        # It goes together with those ahead of it, so it is late only if they are.
+        ahead = instance.database.read(lambda connection: search.blocker_of(connection, first.cursor))
+        return first if ahead and first_delayed(instance, [ahead]) else None
+    return first
 
 
 def full_id(instance: Instance, prefix: str, tenant: str | None = None) -> str:

@@ -9,6 +9,7 @@ from tests.support.receiver import Reply
 from tests.support.waiting import eventually
 from tests.web.dashboard.customers import text_of
 from tests.web.served import entry
+from webhookd.operations import log
 
 QUICK, SLOW = {"first_delay": 0.001, "max_delay": 0.01}, {"first_delay": "1h", "max_delay": "1h"}
 
@@ -112,6 +113,15 @@ def test_try_now_sends_a_batch_that_is_still_filling_and_the_next_waits_again(se
     client.emit()
     eventually(lambda: row_of(client)["waiting"])
     assert len(receiver.requests) == 1
+
+
+def test_a_hurried_batchs_later_member_is_not_called_late_before_a_worker_takes_it(rig, receiver):
+    rig.configure({"url": receiver.url, "batch": {"max": 10, "wait": "1h"}})
+    rig.emit(2)
+    queued = rig.replay(ids=(rig.deliveries()[1].id,))
+    assert log.first_delayed(rig.instance, queued) is None
+    rig.pause("ci", 3600)
+    assert log.first_delayed(rig.instance, queued).id == queued[0]
 
 
 def test_try_now_is_not_offered_where_it_could_not_help(serve, receiver):

@@ -28,6 +28,7 @@ from sqlalchemy import (
 
 from webhookd.event import Message
 from webhookd.outbox.database.dialect import among, is_sqlite, last_seq
+from webhookd.outbox.history import tallies
 from webhookd.outbox.queue.enqueue import concealed, readable
 from webhookd.outbox.schema import (
     BLOCKED,
@@ -109,7 +110,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     event: Choice = None  # `*` stands for any text
     session: Choice = None
     since: float | None = None  # accepted at or after
-    delivered_since: float | None = None
+    delivered_since: float | None = None  # at most a day ago
     of_tenants: bool | None = None  # True for only those of some tenant, and False for only the operator's
     held_at: tuple[str, ...] | None = None  # only held ones, given the endpoints that the config holds
     unsent: bool = False  # only those that failed or expired, and were not dismissed
@@ -186,6 +187,13 @@ def _queries(connection: Connection, wanted: Filter) -> Iterator[tuple[Select[An
         yield select(_d.seq).where(*_label_tests(wanted, "session_id"), *in_state, *rest), [_d.seq]
         return
     names = _values(wanted.endpoint) or (_few_own(connection) if wanted.of_tenants is False else ())
+    if (
+        names and wanted.delivered_since is not None
+    ):  # This spares reading the past of those that got nothing.
+        first = tallies.hour_of(wanted.delivered_since)
+        counted = tallies.between(connection, first, first + 24, names)
+        if not (names := tuple(name for name in counted if tallies.delivered(counted[name].values()))):
+            return
     for state, event, name in product(states or (None,), _values(wanted.event) or (None,), names or (None,)):
         part = replace(wanted, event=event, endpoint=name)
         if state is None or state == "delivered":

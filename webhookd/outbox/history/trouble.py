@@ -144,7 +144,8 @@ def ailing_of_tenants(connection: Connection, now: float, most: int) -> list[str
 def last_loss(connection: Connection, name: str) -> str | None:
     """Why the latest of an endpoint's failures that still count was not sent."""
     failed = select(_u.detail).where(_u.endpoint == name, _u.state == "failed", _u.counts.is_not(None))
-    return connection.scalar(failed.order_by(_u.finished_at.desc()).limit(1))
+    detail: str | None = connection.scalar(failed.order_by(_u.finished_at.desc()).limit(1))
+    return detail
 
 
 def tenants_wait(connection: Connection) -> bool:
