@@ -240,7 +240,7 @@ class _Django(_Caller):
         url = self.connection.engine.url
         options = {} if self._django.vendor == "sqlite" else {"use_native_hstore": False}
         engine, lent = create_engine(url, poolclass=NullPool, **options), self.connection.connection
-        connection = Connection(engine, NullPool(lambda: lent.dbapi_connection).connect())  # type: ignore[arg-type,return-value]
+        connection = Connection(engine, NullPool(lambda: lent.dbapi_connection).connect())  # type: ignore[arg-type]
         engine.dialect.initialize(connection)
         return connection
 
