@@ -107,7 +107,8 @@ def test_try_now_sends_a_batch_that_is_still_filling_and_the_next_waits_again(se
     ids = [client.emit()["ci"] for _ in range(2)]
     eventually(lambda: row_of(client)["waiting"])
 
-    assert "cannot go yet" not in text_of(button(client, f"/deliveries/{ids[place]}", "Try now")())
+    text = text_of(button(client, f"/deliveries/{ids[place]}", "Try now")())
+    assert "1 delivery queued" in text and "cannot go yet" not in text
     assert [each["delivery_id"] for each in receiver.wait_for(1, timeout=20)[0].json] == ids
     client.wait_for(2, state="delivered")
     client.emit()

@@ -84,6 +84,7 @@ _ROWS = (
         (_u.state.in_(("failed", "expired")) & _u.counts.is_(None)).label("dismissed"),
         _u.copied,
         func.coalesce(_q.batch, _a.batch).label("batch"),
+        _q.batch.label("next_batch"),  # One that was replayed is in none yet, though its last attempt was.
         *_q["phase", "due_at"],
         alerts.c.timer,
         # The first of a lane is blocked too, until a worker has seen it arrive.
@@ -414,8 +415,8 @@ def batch_of(connection: Connection, delivery: Any, reach: int) -> list[Any]:
     neighbours = Filter(endpoint=delivery.endpoint)
     earlier = find(connection, neighbours, reach, before=delivery.seq)
     rows = [*reversed(earlier), delivery, *find(connection, neighbours, reach, after=delivery.seq)]
-    if delivery.state == "pending" and _is_gathered(connection, delivery):
-        return [row for row in rows if row.batch == delivery.batch and row.state == "pending"]
+    if delivery.next_batch:  # A worker may have delivered the others since this row was read.
+        return [row for row in rows if row.batch == delivery.batch and row.state in ("pending", "delivered")]
     its_last = (_earlier.c.delivery_seq == delivery.seq) & (_earlier.c.number == delivery.attempts)
     together = select(_a.delivery_seq).where(
         among(_a.delivery_seq, "seqs"),
@@ -423,12 +424,7 @@ def batch_of(connection: Connection, delivery: Any, reach: int) -> list[Any]:
         _a.started_at == select(_earlier.c.started_at).where(its_last).scalar_subquery(),
     )
     seqs = set(connection.scalars(together, {"seqs": [row.seq for row in rows]}))
-    return [row for row in rows if row.seq in seqs]
-
-
-def _is_gathered(connection: Connection, delivery: Any) -> bool:
-    """One that was replayed is in no batch yet, though its last attempt was."""
-    return connection.scalar(select(_q.batch).where(_q.seq == delivery.seq)) is not None
+    return [row for row in rows if row.seq in seqs or row is delivery]
 
 
 def copies_of(connection: Connection, delivery: Any) -> Sequence[str]:
