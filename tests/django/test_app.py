@@ -12,7 +12,7 @@ from standardwebhooks import Webhook
 
 from tests.support.samples import new_secret
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
 TESTS = 22  # in cases.py, and the shop's own
 PYTEST = [

@@ -163,34 +163,35 @@ def reaching(url):
 
 @contextlib.contextmanager
 def read_only(folder):
-    """Modes do not stop root, so the block must also leave the folder as it was."""
+    """Yields the command for a Python that cannot write there, even as root."""
+    drop = [need("setpriv"), "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []
     paths = {folder, *folder.rglob("*")}
     for path in paths:
         path.chmod(0o555)
     try:
-        yield
+        yield [*drop, sys.executable]
     finally:
         for path in paths:
             path.chmod(0o755)
     assert {folder, *folder.rglob("*")} == paths
 
 
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize("shop", IN_PRODUCTION)
 def test_a_shop_in_production(examples, shop, page, receiver, postgres_url, role, tmp_path):
     """It has a read-only folder, no YAML, and a role with only the manual's GRANTs."""
     folder, port, url = examples.folder / f"{shop}_shop", examples.ports[SHOP], make_url(postgres_url)
     migration, server, worker = IN_PRODUCTION[shop]
     env = os.environ | {"WEBHOOKD_KEY": new_secret(), "SECRET_KEY": new_secret(), "SHOP_DEBUG": "1"}
-    env["PYTHONDONTWRITEBYTECODE"] = "1"
     assert not list(folder.rglob("*.y*ml"))
 
     def start(command, url):
         arguments, log = command.format(port=port).split(), tmp_path / f"{len(started)}.log"
-        started.append(Process([sys.executable, *arguments], log, cwd=folder, env=env | reaching(url)))
+        started.append(Process([*python, *arguments], log, cwd=folder, env=env | reaching(url)))
         stack.callback(lambda process=started[-1]: (process.stop(), print(process.output)))
         return started[-1]
 
-    with read_only(folder), contextlib.ExitStack() as stack:
+    with read_only(folder) as python, contextlib.ExitStack() as stack:
         started = []
         assert start(migration, url).wait(120) == 0
         [grants] = re.findall(r"```sql\n([^`]*GRANT[^`]*)```", (ROOT / "docs/databases.md").read_text())
@@ -227,4 +228,4 @@ def test_a_shop_in_production(examples, shop, page, receiver, postgres_url, role
             press(page, "button", "Sign out")
 
     for process in started:
-        assert not re.search("Traceback|permission denied|webhookd.*(WARNING|ERROR)", process.output)
+        assert not re.search("Traceback|permission denied| (warning|error) ", process.output)
