@@ -109,6 +109,42 @@ def test_from_migrate_to_a_verified_webhook(shop, receiver, database_url):
     assert "(webhookd.W003) nothing can be sent to 1 of the tenants' endpoints" in shop.manage("migrate")
 
 
+UNDER_ASGI = """
+import asyncio, os, re
+import httpx
+from asgiref.sync import sync_to_async
+from django.core.asgi import get_asgi_application
+from django.urls import path
+from shop.urls import urlpatterns
+from webhookd.django import outbox, portal
+
+urlpatterns.append(path("open/", portal(tenant=lambda request: "acme")))
+endpoint = outbox.endpoints.create(tenant="acme", url=os.environ["RECEIVER_URL"])
+
+async def main():
+    site = httpx.ASGITransport(get_asgi_application())
+    async with outbox.worker(), httpx.AsyncClient(transport=site, base_url="http://localhost") as browser:
+        page = await browser.get("/open/endpoint", params={"name": endpoint.id})
+        token = re.search('name="form_token" value="(.*?)"', page.text)[1]
+        form = {"form_token": token, "name": endpoint.id, "event": "order.cancelled"}
+        (await browser.post("/open/endpoint/test", data=form, follow_redirects=True)).raise_for_status()
+        await outbox.aemit("order.placed", {"id": 1}, tenant="acme")
+        while not await sync_to_async(outbox.deliveries)(state="delivered"):
+            await asyncio.sleep(0.1)
+
+asyncio.run(asyncio.wait_for(main(), 200))
+"""
+
+
+def test_under_asgi_with_the_worker_in_the_sites_process(shop, receiver, database_url):
+    shop.use(database_url)
+    shop.env["RECEIVER_URL"] = receiver.url
+    shop.manage("migrate")
+    shop.script(UNDER_ASGI)
+    sent = [(request.json["type"], "test" in request.json) for request in receiver.requests]
+    assert sent == [("order.cancelled", True), ("order.placed", False)]
+
+
 def test_the_command_has_webhookds_help_and_exit_codes(shop):
     shop.manage("migrate")
     assert "no delivery" in shop.manage("webhookd", "show", "0" * 32, code=2)
