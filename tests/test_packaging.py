@@ -19,7 +19,8 @@ DEVELOPERS_ENVIRONMENT = dict(os.environ)
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, webhookd
 for module in pkgutil.walk_packages(webhookd.__path__, "webhookd."):
-    if module.name != "webhookd.outbox.database.postgres":  # It belongs to the "postgres" extra.
+    # One belongs to the "postgres" extra, and the others need a Django project.
+    if not module.name.startswith(("webhookd.outbox.database.postgres", "webhookd.django.")):
         importlib.import_module(module.name)
 print(webhookd.__file__)
 """

@@ -189,6 +189,7 @@ with transaction.atomic("hooks"):
     assert not any(name.startswith("webhookd") for name in tables(shop.path / "shop.db"))
 
 
+ON_POSTGRES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "shop"}}
 WRONG = [
     ('WEBHOOKD["max_sise"] = "1GiB"', 'did you mean "max_size"'),
     ('WEBHOOKD["max_size"] = "large"', "max_size"),
@@ -196,6 +197,7 @@ WRONG = [
     ('WEBHOOKD["encryption_key"] = "short"', "shorter than 32"),
     ('WEBHOOKD["database"] = "postgresql://me:hunter2@db/shop"', 'WEBHOOKD["database"] must be an alias'),
     ('WEBHOOKD["migrate"] = True', "`manage.py migrate` makes the tables"),
+    (f'import sys; sys.modules["psycopg"] = None; DATABASES = {ON_POSTGRES}', "needs psycopg 3"),
     ("WEBHOOKD = [WEBHOOKD]", "WEBHOOKD must be a dict"),
     (
         'DATABASES["other"] = {"ENGINE": "django.db.backends.dummy"}; WEBHOOKD["database"] = "other"',

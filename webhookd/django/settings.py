@@ -1,6 +1,7 @@
 """`WEBHOOKD` in Django's settings: the arguments of `Outbox`, with an alias as the `database`."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from django.apps import apps
@@ -91,6 +92,8 @@ def _address() -> str:
             f'webhookd needs SQLite or PostgreSQL, and DATABASES["{ours}"] has the engine '
             f'{connection.settings_dict["ENGINE"]}; name another alias as WEBHOOKD["database"]'
         )
+    if connection.vendor == "postgresql" and not find_spec("psycopg"):  # Django also runs on psycopg2.
+        raise SettingsError('PostgreSQL needs psycopg 3: install webhookd with its "postgres" extra')
     if not any(_is_same_database(each, ours) and migrates_on(each) for each in connections):
         raise SettingsError(
             f'the outbox is in DATABASES["{ours}"], where the routers do not let the app "webhookd" migrate'
