@@ -58,14 +58,14 @@ def spent(
         at,
         label(session.source, context) or "",
         session.job,
-        key and digest(session.key, turn and turn.key, key).hex(),
+        digest(session.key, turn and turn.key, key).hex() if key else None,
         summaries.budget_alert(session, turn, at),
     )
 
 
 def charge(session: Session, turn_id: str, share: Bill, at: float, context: Context) -> list[Event]:
     """Add to a turn's bill. Returns its alert, or what a subagent has to tell the turn at the top."""
-    bill = session.bills[turn_id] = session.bills.pop(turn_id, None) or Bill()
+    bill = session.bills[turn_id] = session.bills.pop(turn_id, Bill())
     bill.cost += share.cost
     bill.complete &= share.complete
     still_open = {turn.id for turn in session.turns}

@@ -31,7 +31,8 @@ def book(
     for _, each in new:
         sums = _sums(each.call)
         names: dict[Kind, str | None] = {"model": each.call.model, "job": each.job, "machine": each.machine}
-        for kind, name in (names | {"day": None}).items():
+        names["day"] = None
+        for kind, name in names.items():
             key = kind, each.day, name or ""
             totals[key] = totals.get(key, Sums()).plus(sums)
     rows = {

@@ -1,5 +1,6 @@
 """`agents`: who is running, waiting or stalled, and what it all cost."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,7 +10,7 @@ from webhookd.cli.output import NOTE, Span, Table, pairs, plural, print_json, re
 
 if TYPE_CHECKING:
     from webhookd.agents.now import OpenTurn
-    from webhookd.operations.agents import Agents, Budgeted, Day, Named, Spend
+    from webhookd.operations.agents import Agents, Budgeted, Spend
 
 _STYLES = {"waiting": "bold yellow", "stalled": "red", "running": "green"}
 _MOST_ROWS = 10
@@ -84,7 +85,7 @@ def _print_spend(found: "Agents") -> None:
             _print_table(kind, [(each.name or f"(no {kind})", each) for each in named], named[0].cost_usd)
 
 
-def _print_table(kind: str, rows: "list[tuple[str, Day | Named]]", dearest: float) -> None:
+def _print_table(kind: str, rows: "Sequence[tuple[str, Spend]]", dearest: float) -> None:
     if not rows:
         return
     say()
