@@ -154,14 +154,14 @@ def test_an_update_keeps_what_was_typed_opened_focused_and_scrolled(page, client
     page.get_by_label("Request body").focus()
     page.mouse.move(0, 0)
     page.locator("#request").evaluate("(section) => scrollBy(0, section.getBoundingClientRect().top - 200)")
-    place = page.locator("#request").bounding_box()["y"]
+    place = eventually(page.locator("#request").bounding_box)["y"]
     client.post(f"/v1/deliveries/{id}/replay")
     expect(page.locator("#summary .badge")).to_have_text("Delivered")
     expect(page.get_by_label("Request body")).to_be_focused()
     expect(page.get_by_label("Use a new id")).to_be_visible()
     expect(page.get_by_label("Use a new id")).to_be_checked()
     assert page.get_by_label("Response 1").evaluate("(answer) => answer.scrollTop") == 300
-    assert page.locator("#request").bounding_box()["y"] == pytest.approx(place, abs=1)
+    assert eventually(page.locator("#request").bounding_box)["y"] == pytest.approx(place, abs=1)
 
 
 def test_cancel_does_not_become_replay_under_the_pointer(page, client, receiver):
@@ -187,7 +187,7 @@ def stop_time(page):
 
 
 def is_under(locator, x, y):
-    box = locator.bounding_box()
+    box = eventually(locator.bounding_box)
     return 0 < x - box["x"] < box["width"] and 0 < y - box["y"] < box["height"]
 
 

@@ -31,7 +31,7 @@ function localise() {
 function key(element) {
   const { id, dataset } = element.closest("[id], [data-key]");
   const { tagName, href, name, form } = element;
-  const fields = form && all(form, "[type=hidden]:not([name=form_token])").map((each) => each.outerHTML);
+  const fields = element.matches("form button") && all(form, "[type=hidden]:not([name=form_token])").map((each) => each.outerHTML);
   const choice = element.matches("form button, option, [type=checkbox]") && element.value + element.textContent;
   return [id, dataset.key, tagName, href, name, form?.getAttribute("action"), fields, choice].join();
 }
