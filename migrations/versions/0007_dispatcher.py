@@ -52,6 +52,10 @@ GUARD = "webhookd_needs_this_table_see_include_name"
 def upgrade() -> None:
     postgres = op.get_bind().dialect.name == "postgresql"
     if postgres:
+        # A busy 1.1.0 always has a transaction that holds one of these tables and waits for ours, so short
+        # tries would never succeed. This wait is long enough for PostgreSQL to end that one as a deadlock.
+        op.execute("SET LOCAL lock_timeout = '3s'")
+        op.execute("LOCK webhookd_endpoints, webhookd_deliveries, webhookd_queue, webhookd_attempts")
         op.execute(f"DROP VIEW IF EXISTS {GUARD}")
     for name in NEW_TABLES:  # Restoring an older dump over a newer outbox leaves these behind.
         op.execute(f"DROP TABLE IF EXISTS webhookd_{name}")

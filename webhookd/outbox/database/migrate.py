@@ -194,7 +194,7 @@ def _upgrade_between_writes(connection: Connection, address: str) -> None:
 
 
 def _lock_tables(connection: Connection, wait: float) -> None:
-    """Take every lock at the start, so that no long piece of work is lost for want of one."""
+    """Keep writers out. A migration's own locks then come at once, and it waits only briefly for them."""
     if not (tables := ", ".join(sorted(_our_tables(connection)))):
         return
     # This lock stops no read or write. Autovacuum gives way to it, but only to a wait of over a second.
@@ -203,8 +203,8 @@ def _lock_tables(connection: Connection, wait: float) -> None:
     # A transaction that writes begins by reading the time from this table, so the others are then idle.
     _set(connection, lock_timeout=f"{wait * 1000:.0f}ms")
     connection.exec_driver_sql(f"LOCK {schema.instance.name}")
+    # No more are locked here: a transaction that is now waiting may hold one that the migration never needs.
     _set(connection, lock_timeout=f"{_FIRST_WAIT * 1000:.0f}ms")
-    connection.exec_driver_sql(f"LOCK {tables}")
 
 
 def _set(connection: Connection, **settings: str) -> None:
