@@ -119,7 +119,7 @@ class _Prompt:
         elif not choices:
             raise waits.Never("it has no choices")
         elif (prompt.strip(), extra.get("choices")) != (wait.text.strip(), choices):
-            raise waits.Never("it takes several answers, or a part of it was masked")
+            raise waits.Never("a part of it was masked, or differs from what Hermes shows")
         about = (
             self._request["session_id"],
             extra.get("description"),

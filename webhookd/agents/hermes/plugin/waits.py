@@ -42,7 +42,7 @@ def command_in_question() -> object:
 def find(thread: int, kind: str) -> Wait | None:
     for frame in _stack(sys._current_frames().get(thread)):
         if read := _READERS.get((kind, frame.f_code.co_name)):
-            return read(dict(frame.f_locals))
+            return read(frame)
     return None
 
 
@@ -52,7 +52,8 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _terminal_approval(names: dict[str, Any]) -> Wait:
+def _terminal_approval(frame: FrameType) -> Wait:
+    names = frame.f_locals
     cli, queue = names["self"], names.get("response_queue")
     state = cli._approval_state
     if not state or state["response_queue"] is not queue:
@@ -66,7 +67,8 @@ def _terminal_approval(names: dict[str, Any]) -> Wait:
     )
 
 
-def _terminal_question(names: dict[str, Any]) -> Wait:
+def _terminal_question(frame: FrameType) -> Wait:
+    names = frame.f_locals
     cli, queue = names["self"], names.get("response_queue")
     state, paint = cli._clarify_state, cli._paint_now
     if not state or state["response_queue"] is not queue:
@@ -93,7 +95,8 @@ def _terminal_question(names: dict[str, Any]) -> Wait:
     )
 
 
-def _gateway_approval(names: dict[str, Any]) -> Wait:
+def _gateway_approval(frame: FrameType) -> Wait:
+    names = frame.f_locals
     approval: Any = sys.modules["tools.approval"]
     entry, session = names["entry"], names["session_key"]
     queues, lock, resolve = approval._gateway_queues, approval._lock, approval.resolve_gateway_approval
@@ -120,11 +123,15 @@ def _gateway_approval(names: dict[str, Any]) -> Wait:
     return Wait(entry.data["command"], ["once", "deny"], is_open, answer, lambda: type(entry.result) is _Ours)
 
 
-def _gateway_question(names: dict[str, Any]) -> Wait:
+def _gateway_question(frame: FrameType) -> Wait:
+    names = frame.f_locals
     clarify: Any = sys.modules["tools.clarify_gateway"]
     if (entry := names.get("entry")) is None:
         raise NotYet
-    if getattr(entry, "multi_select", False):
+    # After 0.19.0 the gateway goes through a list of questions, and adds a hint to the text of each.
+    callers = (each for each in _stack(frame) if each.f_code.co_name == "_clarify_callback_sync")
+    asked = next((each.f_locals.get("questions") for each in callers), None) or [{"question": entry.question}]
+    if len(asked) != 1 or getattr(entry, "multi_select", False):
         raise Never("it takes several answers")
     lock, resolve, given = clarify._lock, clarify.resolve_gateway_clarify, []
 
@@ -134,7 +141,7 @@ def _gateway_question(names: dict[str, Any]) -> Wait:
                 given.append(choice)
 
     return Wait(
-        entry.question,
+        asked[0]["question"],
         _bare(entry.choices),
         is_open=lambda: clarify._entries.get(entry.clarify_id) is entry and not entry.event.is_set(),
         answer=answer,
@@ -147,7 +154,7 @@ def _bare(choices: list[str] | None) -> list[str]:
     return list(map(getattr(sys.modules.get("tools.clarify_tool"), "strip_recommended", str), choices or ()))
 
 
-_READERS: dict[tuple[str, str], Callable[[dict[str, Any]], Wait]] = {
+_READERS: dict[tuple[str, str], Callable[[FrameType], Wait]] = {
     ("approval", "_approval_callback"): _terminal_approval,
     ("approval", "_await_gateway_decision"): _gateway_approval,
     ("clarify", "_clarify_callback"): _terminal_question,
