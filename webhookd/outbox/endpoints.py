@@ -258,6 +258,9 @@ def end_leases(connection: Connection, workers: Collection[int], now: float) -> 
 def follow_clock_back(connection: Connection, step: float, now: float) -> list[str]:
     """The clock has stepped back by `step` seconds, which would make every wait that much longer.
 
+    The times of retries, probes, `Retry-After` and rate limits move with it. An alert, and a batch that waits
+    for `batch.at`, do wait that much longer.
+
     Returns the endpoints that may have deliveries in backoff, and leaves them locked.
     """
     waiting = select(_e.name).where((_e.due_at > now) | _e.tenant.is_(None) | (_e.standing != UNTRIED))
