@@ -1,4 +1,7 @@
-"""Users' regular expressions. They are written for Python's `re`, and run by `regex`, which has a timeout."""
+"""Users' regular expressions. They are written for Python's `re`, and run by `regex`, which has a timeout.
+
+One difference remains: in `regex`, word characters include combining marks, such as the vowel signs of Hindi.
+"""
 
 import re
 import warnings
