@@ -111,6 +111,9 @@ class Cases:
         assert outbox.endpoints.list(user.pk) == []
         assert outbox.delivery(delivery.id).delivery.state == "cancelled"
 
+    def test_a_test_event_is_not_sent(self):
+        assert outbox.endpoints.test(self.endpoint.id, "order.placed").attempt.status == 200
+
     def test_other_settings(self):
         with self.settings(WEBHOOKD=settings.WEBHOOKD | {"tenants": {}}), self.assertRaises(FieldError):
             outbox.endpoints.create(tenant="acme", url=URL)

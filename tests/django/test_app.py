@@ -14,7 +14,7 @@ from tests.support.samples import new_secret
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
-TESTS = 22  # in cases.py, and the shop's own
+TESTS = 24  # in cases.py, and the shop's own
 PYTEST = [
     "-m",
     "pytest",
