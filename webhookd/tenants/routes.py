@@ -140,7 +140,11 @@ async def test_tenant_endpoint(
 def list_tenant_deliveries(
     instance: Served, tenant: Tenant, search: Annotated[TenantSearch, Query()]
 ) -> Response:
-    """Search its log, newest first."""
+    """Search its log, newest first.
+
+    The cursor is a delivery's id, and each delivery's own `cursor` is 0, because the gaps between numbers
+    would show how many events other tenants have.
+    """
     wanted = search.filters(TenantFilters).resolve(instance, tenant)
     return as_json(api.page_of(instance, wanted, search.limit, search.cursor))
 

@@ -47,6 +47,8 @@ class Page(msgspec.Struct):
 
 
 class Test(msgspec.Struct, forbid_unknown_fields=True):
+    """`tool` is the event's `tool_name`, and `data` has keys for its `extra`. A dry run sends nothing."""
+
     event: str
     tool: str | None = None
     data: dict[str, Any] | None = None
@@ -130,13 +132,21 @@ def resume_endpoint(instance: Served, name: str) -> Response:
 
 @router.get("/deliveries", **described(Page))
 def list_deliveries(instance: Served, search: Annotated[Search, Query()]) -> Response:
-    """Search the log, newest first."""
+    """Search the log, newest first.
+
+    A filter other than `since` and `tenant` may be given up to 20 times, and matches any of its values. A `*`
+    in `event` matches any text. Deliveries that arrive meanwhile do not shift the pages, and `next_cursor` is
+    null on the last.
+    """
     return as_json(page_of(instance, search.filters(Filters).resolve(instance), search.limit, search.cursor))
 
 
 @router.get("/deliveries/{id}", **described(log.Details))
 def get_delivery(instance: Served, id: str) -> Response:
-    """One delivery, with its attempts, its payload and its request."""
+    """One delivery, with its attempts, its payload and its request.
+
+    Four or more digits of its id will do.
+    """
     return as_json(log.show(instance, id))
 
 
@@ -154,13 +164,20 @@ def cancel_delivery(instance: Served, id: str) -> Response:
 
 @router.post("/replay", **described(Replayed, ReplayMany, required=True))
 def replay_many(instance: Served, asked: Annotated[ReplayMany, json_body(ReplayMany)]) -> Response:
-    """Replay what matches. With no `ids` or `state`: what failed or expired; or, with `to`, the backlog."""
+    """Replay what matches. With no `ids` or `state`: what failed or expired; or, with `to`, the backlog.
+
+    By default, what was dismissed is left out. `to` names another endpoint to send to. `new_id` sends a copy,
+    which a receiver will not drop as a duplicate. If the endpoint's filters refuse all, that is a 400.
+    """
     return replayed(instance, asked.narrowed(instance), asked.to, asked.new_id)
 
 
 @router.post("/cancel", **described(repairs.Cancelled, Filters, required=True))
 def cancel_many(instance: Served, asked: Annotated[Filters, json_body(Filters)]) -> Response:
-    """Cancel the pending deliveries that match."""
+    """Cancel the pending deliveries that match.
+
+    One whose attempt has begun counts as `being_sent`, and is cancelled unless that attempt succeeds.
+    """
     selection = repairs.to_cancel(instance, asked.narrowed(instance))
     return as_json(repairs.cancel(instance, selection))
 

@@ -78,7 +78,10 @@ def list_(
 
 
 def status(json: JsonOption = False, config: ConfigOption = None, profile: ProfileOption = None) -> None:
-    """Show backlogs, failures and workers. Exits 1 if anything that it finds is an error."""
+    """Show backlogs, failures and workers. Exits 1 if anything that it finds is an error.
+
+    Tenants' endpoints are not listed. It counts their backlog, and names up to ten tenants in trouble.
+    """
     from webhookd.operations import status as statuses
 
     with open_instance(config, profile) as instance:
@@ -221,6 +224,9 @@ def test(
     """Send a made-up event, and show each request and its answer, or the rule that skips it.
 
     Nothing is stored or retried. Exits 1 if a request fails, or if nothing was sent.
+
+    A paused endpoint is tried too, and a batched one gets a batch of one. If an endpoint that was down takes
+    the test, its retries go at once. --dry-run masks credentials, and exits 1 only for a bad entry.
     """
     from webhookd.cli.running import run_loop
     from webhookd.operations.trial import example_of, made_up, trial

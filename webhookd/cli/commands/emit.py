@@ -36,7 +36,15 @@ def emit(
     config: ConfigOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Accept one event, or all of a file's events or none. On success they are on disk."""
+    """Accept one event, or all of a file's events or none. On success they are on disk.
+
+    An --id is remembered for 7 days, and --wait then goes by the first event's deliveries. A file is one
+    transaction, which other writers to a SQLite outbox wait for. Its events' `source` is by default the
+    setting.
+
+    --json has `events`, each with `deliveries` (ids by endpoint), `duplicate` and `skipped`. --wait adds the
+    `deliveries` themselves.
+    """
     seconds = options.duration("--timeout", timeout)
     if file is None and event is None:
         raise UsageError("name an event, as in `webhookd emit on_session_end`, or give --file")

@@ -59,6 +59,14 @@ def add(
     The URL decides the format and the events where it can. Secrets go to the .env beside the config.
     Exits 1 if the test fails; the endpoint then stays.
     With --tenant it is stored in the outbox instead: NAME is its description, and its secret is printed once.
+
+    In --set, a dot leads into a map, and a value that begins with [ or { is YAML. Setting `template` gives an
+    unknown URL that format, `matcher` adds post_tool_call, and `unanswered_after` adds prompts. With
+    --tenant, --set takes a tenant's fields.
+
+    The config keeps its comments, and a mistake changes nothing. A URL that could be an ntfy topic is asked
+    for /v1/health, unless you give --no-test. --answer offers to raise Hermes's approvals.timeout to 600
+    seconds. Without a terminal, the plugin is installed only with --yes.
     """
     name, url = name.strip(), url.strip()
     if not name or not name.isprintable() or "://" in name:

@@ -26,7 +26,12 @@ def deliveries(
     config: ConfigOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Search the delivery log, newest first."""
+    """Search the delivery log, newest first.
+
+    A filter that is given twice matches either value, and a * in --event matches any text. A time is local
+    unless it names a zone. A pending delivery that needs a person is shown as held. --follow goes oldest
+    first, and with --json prints one object a line.
+    """
     if skipped and wanted.state:
         raise UsageError("a skipped event is not stored, and so has no --state")
     from webhookd.operations import follow as following
@@ -65,7 +70,10 @@ def show(
     config: ConfigOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Show one delivery: its state, each attempt, the last answer and the event."""
+    """Show one delivery: its state, each attempt, the last answer and the event.
+
+    --json adds every answer, and the request.
+    """
     from webhookd.operations import log
 
     with open_instance(config, profile) as instance:

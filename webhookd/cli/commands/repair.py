@@ -34,6 +34,10 @@ def replay(
 
     Without ids or --state it takes those that failed or expired and were not dismissed; with --to,
     those that are pending.
+
+    After --new-id, the original is replayed only by its id. A batch does not wait to be filled. What the
+    endpoint's `when`, `unless` or loop guard would refuse stays as it is. So do the deliveries of an endpoint
+    that a tenant has deleted, unless --to names another.
     """
     from webhookd.operations import log, repairs
 
@@ -68,7 +72,10 @@ def cancel(
     config: ConfigOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Cancel pending deliveries. They stay in the log, and `replay --state cancelled` brings them back."""
+    """Cancel pending deliveries. They stay in the log, and `replay --state cancelled` brings them back.
+
+    An attempt that has begun is not stopped. Its delivery is cancelled afterwards, unless it succeeds.
+    """
     from webhookd.operations import log, repairs
 
     with open_instance(config, profile) as instance:
@@ -113,7 +120,10 @@ def pause(
     config: ConfigOption = None,
     profile: ProfileOption = None,
 ) -> None:
-    """Hold an endpoint's deliveries. It goes on collecting them."""
+    """Hold an endpoint's deliveries. It goes on collecting them.
+
+    A pause with --for is not reported as trouble, unless the endpoint was failing.
+    """
     seconds = None if length is None else duration("--for", length)
     from webhookd.operations import repairs
 
@@ -126,7 +136,10 @@ def pause(
 
 
 def resume(name: NameArgument, config: ConfigOption = None, profile: ProfileOption = None) -> None:
-    """Release an endpoint that you or its receiver paused. Its backlog is due at once."""
+    """Release an endpoint that you or its receiver paused. Its backlog is due at once.
+
+    If it was failing, its health is unknown until it has been tried.
+    """
     from webhookd.operations import repairs, status
 
     with open_instance(config, profile) as instance:

@@ -33,6 +33,9 @@ def service(
     """Print or install a systemd user unit or a launchd agent that keeps a worker running.
 
     The service does not see your shell's variables, so keep secrets in the .env beside the config.
+
+    On a stop, systemd waits for the longest attempt. launchd allows only 60 s, so there an attempt that is
+    unanswered after 58 s is left for the next start to repeat.
     """
     from webhookd.agents.hermes.service import launchd_agent, systemd_unit
     from webhookd.config.editing.files import write_atomically

@@ -191,6 +191,8 @@ def receive(
     """Print the requests that arrive, and refuse those with a wrong signature.
 
     Without --secret-env, it checks with the secrets of the config's endpoints that point at it.
+
+    If there are none, it checks nothing. A line of --json has `verified`, `refusal` and `body`.
     """
     path = None
     try:

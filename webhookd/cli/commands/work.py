@@ -77,6 +77,10 @@ def flush(
     """Try now all that waits, and work until only held deliveries are left.
 
     Exits 1 if anything is still pending, or if anything has failed or expired since the last flush.
+
+    It obeys Retry-After and rate limits, does not wait for quiet hours or a daily batch, and may run beside
+    another worker. Tenants' deliveries are sent too, but change the exit code only if the encryption key is
+    missing.
     """
     seconds = duration("--timeout", timeout)
     from webhookd.operations import flush as flushing
