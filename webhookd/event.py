@@ -19,9 +19,11 @@ OWN_PREFIX = "webhookd:"
 # An agent asks a person something, and that wait ends. `extra.request_id` pairs the two.
 PROMPT_REQUEST, PROMPT_RESOLVED = PROMPT_EVENTS = ("on_human_input_request", "on_human_input_resolved")
 TOOL_CALLS = ("pre_tool_call", "post_tool_call")  # the only events that an entry's `matcher` applies to
+JOB_FAILED, JOB_MISSED = JOB_ALERTS = ("alert:job_failed", "alert:job_missed")
 # What webhookd makes of an agent's events. Only a pattern that spells the prefix subscribes to one.
 DERIVED_EVENTS = frozenset(
     {"summary:turn", "summary:subagent", "summary:session", "alert:stalled", "alert:looping", "alert:budget"}
+    | set(JOB_ALERTS)
 )
 
 

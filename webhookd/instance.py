@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from httpx import AsyncBaseTransport
 
     from webhookd.agents.answering.phone import Phones
+    from webhookd.agents.hermes.cron import JobWatch
 
 log = logging.getLogger("webhookd")
 
@@ -106,6 +107,13 @@ class Instance:
         from webhookd.agents.answering.phone import Phones
 
         return Phones(lambda: self.config, self.transport)
+
+    @cached_property
+    def jobs(self) -> "JobWatch":
+        """What a worker needs for the endpoints that take alerts about an agent's scheduled jobs."""
+        from webhookd.agents.hermes.cron import JobWatch
+
+        return JobWatch(self)
 
     @property
     def config_error(self) -> str | None:

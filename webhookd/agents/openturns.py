@@ -18,6 +18,8 @@ from .. import presence, spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ..presence import StrPath
 
 # What a plugin tells the rules about a turn, beside the agent's hooks. No endpoint gets these.
@@ -94,6 +96,18 @@ def report_abandoned(state_dir: StrPath) -> None:
             if all(_report(os.path.join(folder, name), state_dir) for name in notes):
                 with suppress(OSError):
                     os.unlink(lock)
+
+
+def report_over(state_dir: StrPath, is_over: Callable[[str, float], bool]) -> None:
+    """Likewise for turns that a living process has given up, known by their session and when they began."""
+    for name in _names(state_dir):
+        if "-" in name:
+            path = os.path.join(state_dir, _FOLDER, name)
+            with suppress(OSError, ValueError):
+                with open(path, "rb") as note:
+                    session = json.load(note)["session_id"]
+                if is_over(session, os.path.getmtime(path)):
+                    _report(path, state_dir)
 
 
 def _report(path: str, state_dir: StrPath) -> bool:

@@ -177,7 +177,9 @@ BY_KIND: dict[Kind, Sentence] = {
 def _turn(subject: str) -> Sentence:
     def say(facts: Facts) -> Said:
         how, preposition = _OUTCOMES.get(facts.word("extra.outcome"), "ended after").split()
-        headline = join(" ", subject, how, put(f"{preposition} {{}}", _time(facts, "duration_s")))
+        headline = join(
+            " ", _of_job(facts, subject), how, put(f"{preposition} {{}}", _time(facts, "duration_s"))
+        )
         result = _start(facts, "extra.error", "extra.answer")
         return headline, result, _prompt(facts), _tools(facts), _spending(facts)
 
@@ -189,7 +191,8 @@ def _session(facts: Facts) -> Said:
     outcome = facts.word("extra.outcome")
     last = put("Last turn: {}", "" if outcome == "completed" else outcome)
     answer = put("Last answer: {}", _start(facts, "extra.answer"))
-    return join(": ", "Session summary", length), last, answer, _tools(facts), _spending(facts)
+    subject = "Session summary" + put(' of job "{}"', facts.word("extra.job"))
+    return join(": ", subject, length), last, answer, _tools(facts), _spending(facts)
 
 
 def _stalled(facts: Facts) -> Said:
@@ -216,6 +219,37 @@ def _over_budget(facts: Facts) -> Said:
     return headline, join(" ", so_far, "Nothing was stopped."), job, _prompt(facts), facts.word("extra.model")
 
 
+def _job_failed(facts: Facts) -> Said:
+    """A script's error ends with its cause, so a long one loses its middle."""
+    error, half = facts.extra.get("error"), _LONGEST_ANSWER // 2
+    if isinstance(error, str) and len(error) > _LONGEST_ANSWER:
+        error = f"{error[:half]}…{error.rstrip()[-half:]}"
+    return f"{_a_job(facts)} failed", text(error)
+
+
+def _job_missed(facts: Facts) -> Said:
+    due = _minute(facts, "due_at")
+    if facts.extra.get("reason") != "scheduler_stopped":
+        return f"{_a_job(facts)} did not run", put("It was due at {}.", due)
+    return (
+        "The cron scheduler is not running",
+        put("{} will not run until it is started.", _count(facts.extra.get("jobs"), "job")),
+        join(", due at ", put('Next: "{}"', facts.word("extra.job")), due),
+        put("Last seen at {}", _minute(facts, "last_tick_at")),
+    )
+
+
+def _a_job(facts: Facts) -> str:
+    return put('Job "{}"', facts.word("extra.job", "extra.job_id")) or "A cron job"
+
+
+def _minute(facts: Facts, key: str) -> str:
+    try:
+        return iso(parse_iso(facts.word(f"extra.{key}")))[:16].replace("T", " ") + " UTC"
+    except (ValueError, OverflowError):
+        return ""
+
+
 def cost_in_words(cost: float, is_whole: bool) -> str:
     return dollars(cost) if is_whole else f"at least {dollars(cost, is_whole)}" if cost else "unknown"
 
@@ -228,7 +262,13 @@ def dollars(cost: float, is_whole: bool = True) -> str:
 
 
 def _subject(facts: Facts) -> str:
-    return "Subagent" if facts.extra.get("platform") == "subagent" else "Turn"
+    return _of_job(facts, "Subagent" if facts.extra.get("platform") == "subagent" else "Turn")
+
+
+def _of_job(facts: Facts, subject: str) -> str:
+    if not (job := facts.word("extra.job")):
+        return subject
+    return f'Job "{job}"' if subject == "Turn" else f'{subject} of job "{job}"'
 
 
 def _start(facts: Facts, *places: str, length: int = _LONGEST_ANSWER) -> str:
@@ -284,4 +324,6 @@ SENTENCES: dict[str, Sentence] = {
     "alert:stalled": _stalled,
     "alert:looping": _looping,
     "alert:budget": _over_budget,
+    "alert:job_failed": _job_failed,
+    "alert:job_missed": _job_missed,
 }

@@ -39,6 +39,7 @@ def session_summary(session: Session, period: Period) -> Event:
         "answer": period.answer,
         "model": period.model,
         "platform": session.platform,
+        "job": session.job,
         **_times(period),
         **period.totals.shown(),
     }

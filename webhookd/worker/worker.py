@@ -12,6 +12,7 @@ from pathlib import Path
 
 from webhookd import presence
 from webhookd.errors import OutboxError, OutboxUnavailableError
+from webhookd.event import JOB_ALERTS
 from webhookd.instance import Instance
 from webhookd.outbox.workers import HEARTBEAT
 from webhookd.transports.client import Client
@@ -190,9 +191,11 @@ class Worker:
                 if abs(now - swept_at) >= _SWEEP_EVERY:
                     swept_at = checked_at = now
                     await self._step_through(self._cleaner.sweep())
+                    await self._look_at_jobs()
                 elif abs(now - checked_at) >= HEARTBEAT or self._dispatcher.much_arrived:
                     checked_at, self._dispatcher.much_arrived = now, False
                     await self._step_through(self._cleaner.check())
+                    await self._look_at_jobs()
             if not self._swept:
                 self._swept = True
                 self._dispatcher.poll_now()
@@ -206,6 +209,11 @@ class Worker:
                 self._dispatcher.poll_now()
             await asyncio.sleep(min(time.monotonic() - began, _TICK))  # Cleaning gets half the time at most.
             began = time.monotonic()
+
+    async def _look_at_jobs(self) -> None:
+        if any(map(self._instance.intake.subscribers, JOB_ALERTS)):
+            await self._threads.call(lambda: self._instance.jobs.look(), caller="clean")
+            self._dispatcher.poll_now()
 
     async def _listen(self) -> None:
         while not self._instance.config.answers:

@@ -14,7 +14,7 @@ from pathlib import Path
 from webhookd import presence, spool
 from webhookd.agents import openturns
 from webhookd.agents.answering import offers
-from webhookd.agents.hermes import control, launch
+from webhookd.agents.hermes import control, cron, launch
 from webhookd.config import Config
 from webhookd.config.locate import ensure_state_dir, state_dir_for
 from webhookd.config.model import Problem
@@ -136,6 +136,8 @@ def _must_wait(instance: Instance, worker: Worker) -> bool:
     """Whether something may fall due without a further event, so that nobody would start a worker for it."""
     settings = instance.config.settings
     if offers.all_open(instance.config.state_dir):  # A button may be tapped.
+        return True
+    if cron.is_wanted(instance.config) and instance.jobs.has_work:  # No hook tells of a job's failure.
         return True
     # Later deadlines only clear away old state, and can wait for the next worker.
     if worker.next_deadline_in <= max(settings.session_idle_after, settings.stalled_after) + LINGER:

@@ -64,6 +64,8 @@ GROUPS = {
         "alert:stalled": "An open turn has been silent for `stalled_after`",
         "alert:looping": "One tool call repeats `looping_after` times with the same result",
         "alert:budget": "A model call takes the turn, the day or the week over its `budget`",
+        "alert:job_failed": "A run of a cron job fails, with or without an agent",
+        "alert:job_missed": "A cron job is well past its time, or the scheduler has stopped",
     },
     "Waiting for a person": {
         "on_human_input_request": "The agent asks for an approval, an answer or a sudo password",

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from webhookd import presence
 from webhookd.agents import cost
 from webhookd.agents.answering import offers
-from webhookd.agents.hermes import bundle, catalog, control, handover, launch, profiles
+from webhookd.agents.hermes import bundle, catalog, control, cron, handover, launch, profiles
 from webhookd.agents.hermes.plugin import answering, capture, loads, prompts
 from webhookd.agents.hermes.plugin.loads import read_json
 from webhookd.agents.hermes.subscriptions import REQUEST, RESOLVED, Subscriptions, dig, entries_of, is_on
@@ -67,6 +68,7 @@ def _findings(config: Config) -> list[Finding]:
     findings += [*_consent(config, document, env, hooks), *_autostart(config)]
     findings += _buttons(config, document) if config.answers else ()
     findings += [*_other_profiles(config), *_managed_config(config), *_budget(config, document)]
+    findings += _jobs(config) if cron.is_wanted(config) else ()
     if hooks and not bundle.record(config.path.parent):
         return [*findings, *_without_plugin(config, hooks)]
     findings += _plugin(config, document)
@@ -131,6 +133,21 @@ def _autostart(config: Config) -> Iterator[Finding]:
         fix = "keep `webhookd run` running" if sys.platform == "win32" else "run `webhookd service --install`"
         message = "the autostarted worker ends with the service or application that Hermes runs in"
         yield Finding("warning", f"{message}, and a backlog then waits for Hermes's next start; {fix}")
+
+
+def _jobs(config: Config) -> Iterator[Finding]:
+    found = cron.read(config.path.parent, time.time())
+    for path, why in found.unreadable.items():
+        yield Finding("warning", cron.cannot_read(path, why))
+    if count := len(found.scheduled):
+        subject = f"{count:,} cron job{'s' * (count > 1)}"
+        if not launch.is_needed(str(config.state_dir)):
+            yield Finding("ok", f"a worker is watching {subject}")
+            return
+        fix = "keep `webhookd run` running, as `webhookd service --install` does"
+        if config.settings.autostart and bundle.record(config.path.parent):
+            fix = f"start Hermes or its gateway, which starts one, or {fix}"
+        yield Finding("warning", f"no worker is watching {subject}, so a failure raises no alert yet; {fix}")
 
 
 def _buttons(config: Config, document: Any) -> Iterator[Finding]:

@@ -69,6 +69,7 @@ _LINEAGE = {
     "root_session_id": "test-parent",
     "root_turn_id": "test-parent-turn",
 }
+_JOB = {"job": "Nightly backup", "job_id": "3f9c2a71b0de"}
 _ALERT = _MODEL | {"turn_id": "test-turn", "prompt": _ASKED, "job": None}
 
 _TOOL_INPUTS: dict[str, dict[str, Any]] = {
@@ -124,6 +125,10 @@ _EXTRAS: dict[str, dict[str, Any]] = {
     "alert:looping": _ALERT
     | {"tool": "terminal", "count": 5, "input": '{"command":"pytest -q"}', "failed": True},
     "alert:budget": _ALERT | {"period": "day", "limit_usd": 20.0, "spent_usd": 20.37, "usage_complete": True},
+    "alert:job_failed": _JOB | {"error": "Script exited with code 1\nstderr:\nNo space left on device"},
+    "alert:job_missed": _JOB
+    | {"reason": "scheduler_stopped", "due_at": "2026-01-01T03:00:00Z"}
+    | {"jobs": 3, "last_tick_at": "2026-01-01T02:41:07Z"},
     "webhookd:unhealthy": {"endpoint": None, "reason": "the spool is full"},
     "webhookd:healthy": {"endpoint": None, "reason": None},
     "webhookd:endpoint_failing": {

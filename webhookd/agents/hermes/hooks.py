@@ -9,13 +9,20 @@ import re
 from typing import Any
 
 from webhookd.agents.hermes.answers import parse_result
+from webhookd.agents.hermes.plugin import jobs
 from webhookd.agents.openturns import MODEL_CALL, PROCESS_GONE, SIDE_CALL
 from webhookd.agents.steps import Agent, Hook, Source, Step, is_false, is_true, name
 from webhookd.event import PROMPT_REQUEST, PROMPT_RESOLVED
 
 # Hermes makes a turn's id of its session's, its task's and eight hex digits.
 _TURN_ID = re.compile(r"([^:]+):[^:]+:[0-9a-f]{8}")
-_CRON_RUN = re.compile(r"cron_(.+)_[0-9]{8}_[0-9]{6}")  # a session's id, with the job's id and the time
+# Before a job's task Hermes puts any skills, then its own instructions, and then any data in fences.
+_CRON_PREAMBLE = "[IMPORTANT: You are running as a scheduled cron job."
+_CRON_DATA = re.compile(
+    r"(?:## (?:Script Output|Script Error|Output from job|Your previous run).*?\n```\n\n"
+    r"|## Job notepad .*?\n\n.*?\n\n)*",
+    re.DOTALL,
+)
 # A quote inside JSON text has a backslash before it, so a command's own output cannot match.
 _BAD_EXIT = re.compile(r'"exit_code": ?(-?[1-9][0-9]{0,9})\b')
 # Keys of a tool's result by which Hermes tells the model, in changing words, that it repeats itself.
@@ -36,8 +43,17 @@ def _closed_session(step: Step) -> Any:
 
 
 def _job(step: Step) -> str | None:
-    run = _CRON_RUN.fullmatch(name(step.session_id))
-    return run[1] if run else None
+    """Only the plugin gives the name."""
+    id = jobs.id_in(name(step.session_id))
+    return id and (name(step.extra.get("job")) or id)
+
+
+def _task(step: Step) -> Any:
+    """What was asked, without what Hermes adds for a cron job."""
+    prompt = step.extra.get("user_message")
+    if not (isinstance(prompt, str) and _job(step) and _CRON_PREAMBLE in prompt):
+        return prompt
+    return _CRON_DATA.sub("", prompt.partition(_CRON_PREAMBLE)[2].partition("]\n\n")[2], count=1)
 
 
 def _is_woken(step: Step) -> bool:
@@ -149,8 +165,8 @@ _HOOKS = {
     "on_session_start": Hook("session_began"),
     "on_session_finalize": Hook("session_closed", session_id=_closed_session),
     "on_session_reset": Hook("session_replaced", session_id=_closed_session),
-    "pre_llm_call": Hook("turn_began", prompt="extra.user_message"),
-    "post_llm_call": Hook("answered", prompt="extra.user_message", answer="extra.assistant_response"),
+    "pre_llm_call": Hook("turn_began", prompt=_task),
+    "post_llm_call": Hook("answered", prompt=_task, answer="extra.assistant_response"),
     "transform_llm_output": Hook("answered", is_echo=True, answer="extra.response_text"),
     "on_session_end": Hook(
         "turn_ended",

@@ -8,7 +8,7 @@ from pathlib import Path
 from webhookd import spool
 from webhookd.agents.hermes import bundle, control, handover, launch
 from webhookd.agents.hermes.catalog import PLUGIN_EVENTS
-from webhookd.agents.hermes.plugin import loads
+from webhookd.agents.hermes.plugin import jobs, loads
 from webhookd.agents.hermes.subscriptions import dig
 from webhookd.config import Config, Settings, load_config
 from webhookd.config.checks import refine
@@ -78,7 +78,9 @@ def install(plan: Plan) -> Path | None:
         (state_dir / launch.STARTING).unlink(missing_ok=True)
         launch.forget_failure(str(state_dir))
     # A worker of the webhookd before an upgrade must go, but what it was waiting to send must not stall.
-    if (control.stop(state_dir) or had_failed) and launch.may_have_backlog(str(state_dir)):
+    has_backlog = (control.stop(state_dir) or had_failed) and launch.may_have_backlog(str(state_dir))
+    has_jobs = control.subscriptions_of(config).wants_derived(jobs.ALERTS) and jobs.any_scheduled(plan.home)
+    if has_backlog or has_jobs:
         control.start_worker(config)
     return backup
 

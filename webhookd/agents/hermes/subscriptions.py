@@ -43,6 +43,10 @@ class Subscriptions:
             return True  # It stops reminders, and clears an alert.
         return any(_matches(pattern, name) for pattern in self.events)
 
+    def wants_derived(self, names: Iterable[str]) -> bool:
+        """Whether it takes any of these summaries or alerts, which a plain `*` does not."""
+        return any(_matches(pattern, name) for name in names for pattern in self.derived)
+
 
 def from_config(config: dict[str, Any], unexpanded: dict[str, Any]) -> Subscriptions:
     """Read a parsed config leniently. To capture too much is harmless, for the worker judges each event."""

@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 
 from ..answers import without_answer
 from ..subscriptions import REQUEST, RESOLVED, dig
-from . import answering, host, loads, missed, prompts, sessions, turns
+from . import answering, host, jobs, loads, missed, prompts, sessions, turns
 from .profile import INSTALLED, Profile
 
 # Kinds of middleware. Hermes calls these for every tool, and never skips one or blocks a tool because of it.
@@ -23,6 +24,8 @@ MODEL_RUN = "llm_execution"  # It wraps each model call of a turn.
 
 _TOP_LEVEL = frozenset({"tool_name", "args", "session_id", "parent_session_id"})
 _MIDDLEWARE_ONLY = frozenset({"original_args", "middleware_schema_version", "middleware_trace"})
+
+_JOBS_EVERY = 20.0  # seconds; the scheduler itself looks for new jobs once a minute
 
 _log = logging.getLogger("webhookd")
 # The capture in charge of each home. It is kept on `sys` because Hermes may import this code twice.
@@ -45,6 +48,7 @@ def gateway_handler(home: str) -> Callable[[str, dict[str, Any]], None]:
         if _plugin_is_on():
             capture = Capture(host.home() or home, via="gateway")
             capture.announce()
+            capture.keep_jobs_watched()
             return capture.fire
     return lambda hook, context: None
 
@@ -178,6 +182,21 @@ class Capture:
             loads.announce(self._own.state_dir, self._via, facts)
         with _never_raising():
             self._own.resume_backlog()
+        with _never_raising():
+            self._own.have_jobs_watched()
+
+    def keep_jobs_watched(self) -> None:
+        """For the gateway, which runs the jobs, and hears of none that `hermes cron create` adds."""
+        profiles = {each.home: each for each in (*self._multiplexed_profiles(), self._own)}
+
+        def keep() -> None:
+            while True:
+                time.sleep(_JOBS_EVERY)
+                for profile in profiles.values():
+                    with _never_raising():
+                        profile.have_jobs_watched()
+
+        threading.Thread(target=keep, name="webhookd-jobs", daemon=True).start()
 
     def _capture(self, profile: Profile, hook: str, arguments: dict[str, Any]) -> None:
         self._prompts.observe(hook, arguments)
@@ -201,6 +220,8 @@ class Capture:
         if profile.home not in self._names:
             self._names[profile.home] = host.profile_name() or profile.name
         event = _event(hook, arguments, self._names[profile.home])
+        if hook == "pre_llm_call":
+            event["extra"] |= jobs.named(profile.home, session)
         if hook in (REQUEST, RESOLVED):
             with _never_raising():  # A prompt without its details is still worth an alert.
                 event = _event(hook, self._prompts.complete(hook, arguments), event["profile"])

@@ -9,7 +9,7 @@ from typing import Any
 from .... import spool
 from .. import launch
 from ..subscriptions import Subscriptions, from_config, load_snapshot, version_of
-from . import host
+from . import host, jobs
 from .builtin import BuiltinSender
 from .turns import Turns
 
@@ -59,6 +59,15 @@ class Profile:
 
     def resume_backlog(self) -> None:
         if launch.may_have_backlog(self.state_dir):
+            self.start_worker()
+
+    def have_jobs_watched(self) -> None:
+        """A failed script and a stopped scheduler fire no hook, so a worker must be there before them."""
+        self.subscribed()
+        # What this process subscribes to only grows, and would start workers for an entry that is gone.
+        wanted = load_snapshot(self.state_dir, self._version) or self._subscriptions
+        idle = os.path.join(self.state_dir, launch.IDLE)
+        if wanted.wants_derived(jobs.ALERTS) and jobs.may_need_watching(self._folder, idle):
             self.start_worker()
 
     def start_worker(self) -> None:
