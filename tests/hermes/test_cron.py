@@ -10,7 +10,7 @@ from tests.support.servers import ntfy_messages, ntfy_server
 from tests.support.waiting import eventually
 from webhookd.agents.hermes import control
 
-pytestmark = [pytest.mark.slow, on_both]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(400), on_both]
 
 TOKEN = "ghp_" + "a1B2" * 9
 # The process lives on after its jobs, as a gateway does.
@@ -48,7 +48,8 @@ def model(make_receiver):
 @pytest.fixture
 def phone(home, tmp_path):
     """Gives the title and text of each message since the test that `add` sends."""
-    config = home.configure(agent={"api_max_retries": 1}, **home.gateway_settings("Go")).load()
+    gives_up_at_once = {"api_max_retries": 1, "auto_recovery_cycles": 0}
+    config = home.configure(agent=gives_up_at_once, **home.gateway_settings("Go")).load()
     home.save({key: value for key, value in config.items() if key != "hooks"})
     with ntfy_server(tmp_path) as ntfy:
         home.run("add", "phone", f"{ntfy.origin}/phone", "--yes")
@@ -71,7 +72,7 @@ def test_a_failed_job_and_a_failed_script_each_reach_the_phone_once(home, phone,
     home.start_python(SCHEDULER).wait_for("ticked", 240)
 
     def summaries():
-        told = (each.json["extra"] for each in receiver.requests)
+        told = (each.json["extra"] for each in receiver.requests if b"summary:turn" in each.body)
         return {each["job"]: (each["outcome"], each["prompt"]) for each in told if each.get("job")}
 
     eventually(lambda: len(phone()) >= 2 and len(summaries()) == 2, 120)

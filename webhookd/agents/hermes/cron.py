@@ -231,8 +231,9 @@ class JobWatch:
         """What went wrong before is no news. The first worker to look settles this time for all."""
         if self._since is None:
             key, database = self._key("since"), self._instance.database
-            # The alerts have been asked for at least since the config was saved and the plugin installed.
-            asked = max(_modified(self._instance.config.path), _modified(self._home / bundle.INSTALLED))
+            # The alerts have been asked for at least since the config, the plugin and this code were saved.
+            saved = self._instance.config.path, self._home / bundle.INSTALLED, Path(__file__)
+            asked = max(map(_modified, saved))
 
             def settle(connection: Connection) -> float:
                 now = database.moment(connection).now

@@ -31,6 +31,8 @@ def read(home: str | os.PathLike[str]) -> dict[str, Job]:
         raise ValueError("Hermes reads only UTF-8, and runs no job until it is saved so")
     try:
         document = json.loads(raw, strict=False)
+    except ValueError as error:
+        raise ValueError(f"it is not valid JSON ({error})") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     jobs = document.get("jobs", []) if isinstance(document, dict) else document
