@@ -22,5 +22,11 @@ def test_one_event_is_shown_with_when_it_fires_its_keys_and_an_example(cli):
 
 def test_a_wildcard_narrows_the_list_and_a_slip_gets_the_name_that_was_meant(cli):
     alerts = [event["name"] for event in cli.json("events", "alert:*")]
-    assert alerts == ["alert:stalled", "alert:looping", "alert:budget"]
+    assert alerts == [
+        "alert:stalled",
+        "alert:looping",
+        "alert:budget",
+        "alert:job_failed",
+        "alert:job_missed",
+    ]
     assert "did you mean on_session_end?" in cli("events", "session_end", exits=2).stderr

@@ -86,6 +86,27 @@ def test_a_turn_says_its_outcome_answer_time_tools_and_cost():
                 "Job: audit",
             ],
         ),
+        ("summary:turn", {"job": "audit", "outcome": "failed"}, ['Job "audit" failed']),
+        ("alert:looping", {"platform": "subagent", "job": "audit"}, ['Subagent of job "audit" is looping']),
+        (
+            "alert:job_failed",
+            {"job": "audit", "error": "Traceback" + "." * 900 + "disk full"},
+            ['Job "audit" failed', "Traceback" + "." * 141 + "…" + "." * 141 + "disk full"],
+        ),
+        (
+            "alert:job_missed",
+            {"reason": "late", "job": "audit", "due_at": "2026-01-01T03:00:00Z"},
+            ['Job "audit" did not run', "It was due at 2026-01-01 03:00 UTC."],
+        ),
+        (
+            "alert:job_missed",
+            {"reason": "scheduler_stopped", "jobs": 2, "job": "audit", "due_at": "2026-01-01T03:00:00Z"},
+            [
+                "The cron scheduler is not running",
+                "2 jobs will not run until it is started.",
+                'Next: "audit", due at 2026-01-01 03:00 UTC',
+            ],
+        ),
     ],
 )
 def test_a_sentence_says_only_what_the_body_shows(name, extra, lines):
@@ -104,10 +125,13 @@ def test_the_recorded_loop_names_its_command():
 
 @given(
     st.sampled_from(sorted(SENTENCES)),
-    st.dictionaries(st.sampled_from([*TURN, "turns", "silent_s", "count", "input", *BUDGET]), json_values()),
+    st.dictionaries(
+        st.sampled_from([*TURN, "turns", "silent_s", "count", "input", "error", "due_at", *BUDGET]),
+        json_values(),
+    ),
 )
 def test_values_of_any_kind_make_a_sentence(name, extra):
-    assert said(event(name, extra))[0].startswith(("Turn", "Subagent", "Session", "Over the"))
+    assert said(event(name, extra))[0].startswith(("Turn", "Subagent", "Session", "Over the", "A cron job"))
 
 
 @pytest.mark.parametrize(
@@ -122,3 +146,9 @@ def test_a_digest_says_when_its_sums_lack_something(other, line):
     turns = [event("summary:turn", {"tokens": {"total": 10}} | extra) for extra in ({"cost_usd": 1}, other)]
     facts = [Facts(turn | {"occurred_at": "2026-01-01T12:00:00Z", "failed": False}) for turn in turns]
     assert line in digest(facts, None)[1].splitlines()
+
+
+def test_a_digest_names_the_jobs_of_its_turns():
+    turns = [event("summary:turn", {"job": job}) for job in ("audit", "news", "news", None)]
+    facts = [Facts(turn | {"occurred_at": "2026-01-01T12:00:00Z", "failed": False}) for turn in turns]
+    assert "4 turns: 2 news, 1 audit" in digest(facts, None)[1].splitlines()

@@ -46,6 +46,12 @@ def model(make_receiver):
 
 
 @pytest.fixture
+def home(make_home, tmp_path):
+    """Under pytest, the fork's gateway starts only in a home other than `~/.hermes`."""
+    return make_home(tmp_path / "hermes")
+
+
+@pytest.fixture
 def phone(home, tmp_path):
     """Gives the title and text of each message since the test that `add` sends."""
     gives_up_at_once = {"api_max_retries": 1, "auto_recovery_cycles": 0}
@@ -105,10 +111,7 @@ def test_the_gateway_has_a_new_job_watched_and_its_end_reaches_the_phone_once(ho
     assert "a worker is watching 1 cron job" in [each.message for each in home.findings()]
     with Rig(home) as rig:
         rig.open()
-        rig.start(2)
         pass_minutes(rig, 30)
-        eventually(phone)
-        rig.stop()
         rig.drain()
     [(title, text)] = phone()
     assert title.startswith("The cron scheduler is not running") and '"Hello"' in text

@@ -88,7 +88,9 @@ def _is_own(kind: str, event: Facts) -> bool:
 
 def _count(kind: str, events: list[Facts]) -> str:
     failures = sum(each.body["failed"] for each in events)
-    names = (each.word("extra.job") if kind == "turn" else word(each.step.tool) for each in events)
+    names = (
+        each.word("extra.job") if _name(each) in DERIVED_EVENTS else word(each.step.tool) for each in events
+    )
     count = f"{len(events):,} {kind}{'s' * (len(events) != 1)}"
     count += f" ({failures:,} failed)" if failures else ""
     return clipped(join(": ", count, _tally(Counter(filter(None, names)))), _LONGEST_LINE)
