@@ -14,10 +14,23 @@ from benchmarks.harness.processes import BenchmarkError, clean_up_when_terminate
 from benchmarks.report import DATABASES, Effort, Row, progress, tables
 
 # Each is a module of this package with `measure(effort)`, which yields rows.
-PARTS = (
-    *("drain", "tenants", "dead", "emit", "latency", "intake", "steady", "footprint", "pages", "upgrade"),
-    *("agents", "capture", "answering", "redaction", "queues"),
-)
+PARTS = {
+    "drain": "a backlog's rate, CPU and memory, beside Graphile Worker",
+    "tenants": "one event for each of 20,000 tenants, and the pages with those tenants",
+    "dead": "a healthy tenant's latency while 3,000 endpoints begin to fail, and their CPU afterwards",
+    "emit": "emit(connection=) and emit_many beside plain INSERTs, and the time to import webhookd",
+    "latency": "the time from emit to arrival",
+    "intake": "posting events over HTTP, beside 1.1.0",
+    "steady": "PostgreSQL's size over eight minutes with short retention; it can share the machine",
+    "footprint": "memory when idle and with the largest events, idle CPU and writes, and start-up time",
+    "pages": "the dashboard and the API over a million deliveries",
+    "upgrade": "upgrading a million deliveries that 1.1.0 stored",
+    "agents": "the Agents page, over 10,000 sessions and a year of totals",
+    "capture": "the cost of capture inside Hermes, and the time from spool to arrival",
+    "answering": "how soon Hermes goes on after a tap on an alert's button",
+    "redaction": "the cost of redaction",
+    "queues": "the drain beside Celery, Procrastinate and PgQueuer, with a chart",
+}
 QUICK = Effort(scale=0.05, runs=1)
 
 
@@ -76,8 +89,13 @@ def _part(text: str) -> tuple[str, int | None]:
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)
-    parser.add_argument("parts", nargs="*", type=_part, metavar="PART[:RUNS]", help=", ".join(PARTS))
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=benchmarks.__doc__,
+        epilog="parts:\n" + "\n".join(f"  {name:<11}{about}" for name, about in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("parts", nargs="*", type=_part, metavar="PART[:RUNS]", help="by default, all of them")
     parser.add_argument("--quick", action="store_true", help="only see that it works: one small run")
     parser.add_argument("--scale", type=float, help="share of the full work to do")
     parser.add_argument("--runs", type=int, help=f"runs to take the median of (default: {Effort.runs})")

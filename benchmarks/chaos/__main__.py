@@ -18,18 +18,31 @@ from tests.support.project import Project
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos", description=package.__doc__)
-    parser.add_argument("--events", type=int, default=Plan.events)
-    parser.add_argument("--kills", type=int, default=Plan.kills)
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.chaos",
+        description=package.__doc__,
+        epilog="safeguards, and what happens without each:\n"
+        + "\n".join(f"  {name:<16}{remove.__doc__}" for name, remove in REMOVALS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--events", type=int, default=Plan.events, help="at least (default: %(default)s)")
+    parser.add_argument("--kills", type=int, default=Plan.kills, help="of workers (default: %(default)s)")
     parser.add_argument("--rounds", type=int, default=Plan.rounds, help="how often each other fault strikes")
     parser.add_argument("--tenants", type=int, default=Plan.tenants, help="a tenth of them hang or refuse")
     parser.add_argument("--minutes", type=float, default=Plan.minutes, help="wind down after this long")
-    parser.add_argument("--seed", type=int, default=Plan.seed)
+    parser.add_argument("--seed", type=int, default=Plan.seed, help="fixes events and faults, not timing")
     parser.add_argument("--database", choices=DATABASES, help="only this one")
     parser.add_argument(
-        "--full-disk", action="store_true", help="mount a tmpfs for the database, and fill it"
+        "--full-disk",
+        action="store_true",
+        help="keep the whole database on a tmpfs, and fill that; needs root",
     )
-    parser.add_argument("--without", choices=REMOVALS, help="take this safeguard out; the run should fail")
+    parser.add_argument(
+        "--without",
+        choices=REMOVALS,
+        metavar="SAFEGUARD",
+        help="take this safeguard out; the run should fail",
+    )
     parser.add_argument("--write", action="store_true", help="also put the tables in docs/benchmarks.md")
     options = parser.parse_args()
     if options.full_disk and os.geteuid() != 0:

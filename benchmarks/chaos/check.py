@@ -1,4 +1,21 @@
-"""Judging a chaos run from what the receivers saw. Nothing here trusts webhookd's own log."""
+"""Judging a chaos run from what the receivers saw. Nothing here trusts webhookd's own log.
+
+- Lost: an accepted event, or the summary of a turn, never got a 2xx.
+- Not meant for that endpoint: it reached one that should not get it, such as another tenant's.
+- With wrong content or totals: it came with another name or session, or a summary miscounted its turn.
+- With a changed id: an event, or the summary of one turn, arrived under two delivery ids.
+- In a changed batch: it came again in a batch with another id or other members.
+- Out of order: it was tried before those ahead of it had a 2xx; see `order`.
+- Unexplained duplicates: it came again after a 2xx that was given in time, and no fault explains that.
+
+A kill, a freeze or a refusing receiver explains a duplicate if it struck that worker or receiver within 5 s
+of the 2xx; see `repeats`. A fault of the database explains none. On SQLite, the clock's step forward and a
+worker that is frozen with the write lock end every lease, so they count as striking every worker. So does
+a machine that stands still for 4 s.
+
+`run` also fails if a worker ended by itself, a signature was wrong, an emit failed with an error that names
+no fault, or the log does not call exactly those deliveries delivered that a receiver took.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,6 +1,22 @@
 """The faults of a chaos run.
 
 Each but a kill is a generator: it strikes, yields the seconds for which it lasts, and then puts things right.
+Kills strike at any time, and of the others one lasts at a time. The report counts what each did, such as the
+emits that were refused, so that a fault which did no harm shows as such.
+
+- A worker gets SIGKILL while it waits for an answer, or SIGSTOP until its leases have run out.
+- SQLite is locked, PostgreSQL crashes or turns read-only, or the disk fills, until an emit has been refused.
+  One time in four, a worker is also killed before it can record its results.
+- A relay cuts twelve connections to PostgreSQL just after they commit. One of them had stored events with no
+  id, and one had ended a turn.
+- PostgreSQL's primary crashes, and a synchronous standby is promoted once an emit has been refused.
+- Forks of the emitter use the outbox that they inherit, for the tenants' events, while it emits the rest.
+- A deploy brings new filters, URLs and a new encryption key. The old filters refuse the new events.
+- A later release's migration adds columns, and two tenants are disabled, replayed and enabled.
+- The clock of the workers and the emitter goes back by 200 s, and then forward again.
+- One receiver cuts its connections and refuses new ones.
+- The ordered receivers and one tenant's give nothing but 500, 503, 429, resets or silence, for longer than
+  `order_timeout`.
 """
 
 import contextlib

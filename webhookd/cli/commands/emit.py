@@ -39,8 +39,8 @@ def emit(
     """Accept one event, or all of a file's events or none. On success they are on disk.
 
     An --id is remembered for 7 days, and --wait then goes by the first event's deliveries. A file is one
-    transaction, which other writers to a SQLite outbox wait for. Its events' `source` is by default the
-    setting.
+    transaction, which other writers to a SQLite outbox wait for. An event with no `source` gets the
+    config's.
 
     --json has `events`, each with `deliveries` (ids by endpoint), `duplicate` and `skipped`. --wait adds the
     `deliveries` themselves.
