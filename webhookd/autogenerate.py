@@ -9,7 +9,10 @@ from typing import Any
 
 
 def include_name(name: str | None, type_: str, parent_names: object) -> bool:
-    """For the `context.configure` of an Alembic that runs without webhookd's plugin."""
+    """For the `context.configure` of an Alembic that runs without webhookd's plugin.
+
+    An application that has an `include_name` of its own calls this one from it.
+    """
     return not (type_ == "table" and name is not None and name.startswith("webhookd_"))
 
 

@@ -19,7 +19,7 @@ class CapturedEvent:
     name: str
     extra: dict[str, Any]  # As a receiver will see it: JSON values, redacted.
     session_id: str
-    event_id: str | None
+    event_id: str | None  # An encrypted outbox keeps only a hash, so None for another process's event.
     deliveries: dict[str, str]  # The delivery id for each endpoint's name.
     tenant: str | None = None
 
