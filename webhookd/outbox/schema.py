@@ -161,7 +161,9 @@ queue = Table(
     Column("directed", Boolean),  # a person sent it here, which beats `events`, `matcher` and expiry
     Column("batch", Text),
     Column("retry_at", Double),  # the end of its backoff, which `due_at` loses while it is blocked
-    Column("past", Text),  # what its earlier attempts left, as JSON: `leases.Past`
+    # What earlier attempts left, as JSON: `leases.Past`. It is null for most rows, and so costs no more than
+    # a table of its own would, and needs no join.
+    Column("past", Text),
     Index("webhookd_queue_endpoint", "endpoint", "seq"),
     partial_index("webhookd_queue_due", "endpoint", "due_at", "seq", having="due_at"),
     partial_index("webhookd_queue_lane", "endpoint", "lane", "phase", "seq", having="lane"),
