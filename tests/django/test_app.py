@@ -216,6 +216,28 @@ def test_a_wrong_set_up_is_named_by_the_checks_and_stops_a_server(shop, setting,
     assert "hunter2" not in checked + served
 
 
+READS_THEN_WRITES = """
+import sqlite3
+from contextlib import suppress
+from django.db import transaction
+from django.contrib.auth.models import User
+
+with transaction.atomic():
+    User.objects.count()
+    worker = sqlite3.connect("shop.db", timeout=0)
+    with suppress(sqlite3.OperationalError):
+        worker.execute("UPDATE webhookd_instance SET awake = awake + 1")
+    User.objects.create(username="new")
+"""
+
+
+def test_on_sqlite_a_worker_cannot_fail_a_transaction_that_reads_before_it_writes(shop):
+    shop.manage("migrate")
+    shop.script(READS_THEN_WRITES)
+    with closing(sqlite3.connect(shop.path / "shop.db")) as database:
+        assert database.execute("SELECT count(*) FROM auth_user WHERE username = 'new'").fetchone() == (1,)
+
+
 def test_risky_settings_get_warnings_and_starting_touches_nothing(shop):
     before = set(shop.path.iterdir())
     shop.add("shop/settings.py", "from django.urls import reverse_lazy")
@@ -224,8 +246,7 @@ def test_risky_settings_get_warnings_and_starting_touches_nothing(shop):
     shop.script("import sys; assert 'shop.urls' not in sys.modules")
     assert {path.name for path in set(shop.path.iterdir()) - before} <= {"__pycache__"}
 
-    shop.add(
-        "shop/settings.py", 'WEBHOOKD["encryption_key"] = SECRET_KEY; del DATABASES["default"]["OPTIONS"]'
-    )
+    shop.add("shop/settings.py", 'WEBHOOKD["encryption_key"] = SECRET_KEY')
+    shop.add("shop/settings.py", 'DATABASES["default"]["OPTIONS"] = {"transaction_mode": "DEFERRED"}')
     output = shop.manage("check")
     assert "webhookd.W001" in output and "webhookd.W002" in output

@@ -1,6 +1,7 @@
 """What happens as Django starts."""
 
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from django.apps import AppConfig
@@ -9,6 +10,8 @@ from django.core.management import ManagementUtility
 from django.db import connections
 from django.db.migrations.loader import MigrationLoader
 from django.db.models.signals import pre_migrate
+
+from webhookd.errors import ConfigError
 
 
 class WebhookdConfig(AppConfig):  # type: ignore[misc]
@@ -22,10 +25,18 @@ class WebhookdConfig(AppConfig):  # type: ignore[misc]
         checks.register(check_settings, "webhookd")
         checks.register(check_stored_endpoints, "webhookd", checks.Tags.database)
         pre_migrate.connect(_make_tables_without_migrations, sender=self)
+        with suppress(ConfigError):  # The check reports it.
+            _wait_for_the_worker(connections[settings.alias()])
         # A server such as gunicorn runs no checks. Commands run those they need, and `collectstatic` in an
         # image's build must not need the key.
         if not _in_a_command():
             settings.config(lazy_values=False)
+
+
+def _wait_for_the_worker(connection: Any) -> None:
+    """SQLite fails a transaction at once if it has read, and then finds that the worker is writing."""
+    if connection.vendor == "sqlite":
+        connection.settings_dict["OPTIONS"].setdefault("transaction_mode", "IMMEDIATE")
 
 
 def _in_a_command() -> bool:

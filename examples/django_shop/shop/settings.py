@@ -32,13 +32,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 if "PGDATABASE" in os.environ:  # The driver reads PGHOST, PGUSER and PGPASSWORD itself.
     DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}}
 else:
-    DATABASES = {
-        "default": {
-            "ENGINE": "django.db.backends.sqlite3",
-            "NAME": BASE_DIR / "shop.db",
-            "OPTIONS": {"transaction_mode": "IMMEDIATE"},  # The shop and the worker then wait for each other.
-        }
-    }
+    DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": BASE_DIR / "shop.db"}}
 
 WEBHOOKD = {
     "encryption_key": os.environ.get("WEBHOOKD_KEY"),
