@@ -54,7 +54,7 @@ class Events:
     def __init__(self, seed: int) -> None:
         self._block = _mix(random.Random(seed))
 
-    def event(self, number: int, release: int) -> Event:
+    def event(self, number: int, release: int = 0) -> Event:
         place = self._block[number % BLOCK]
         extra: dict[str, Any] = {"number": number, "session": self._session(number), "release": release}
         if place.turn:
