@@ -3,7 +3,7 @@
 # Nothing is imported here, not even typing: `webhookd hook` runs once per agent event.
 TYPE_CHECKING = False
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "ConfigError",

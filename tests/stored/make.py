@@ -41,6 +41,8 @@ def tell_the_story(folder, **database):
         rig.configure(*entries, **ENCRYPTED)
         rig.emit(session="encrypted", first=6)
         rig.emit(name="pre_llm_call", user_message="Tidy up", **TURN)
+        usage = {"input_tokens": 1000, "output_tokens": 20}
+        rig.emit(name="post_api_request", model="stored-model", usage=usage, **TURN)
         told |= leave_tenants_a_backlog(rig, endpoint) | make_tokens(rig)
     return rig.instance.database.address, told
 
@@ -87,12 +89,14 @@ def leave_deliveries_in_each_state(rig, receiver):
 
 
 def leave_tenants_a_backlog(rig, endpoint):
-    tenants.update(rig.instance, endpoint.id, {"url": story.TENANTS_URL})
+    tenants.update(rig.instance, endpoint.id, {"url": story.TENANTS_URL, "headers": {"X-Shop": "tea"}})
     rotated = tenants.rotate_secret(rig.instance, endpoint.id, "24h")
     order(rig, "acme", 1)
+    newest = tenants.rotate_secret(rig.instance, endpoint.id, "24h")
     tenants.create(rig.instance, "other", {"url": story.TENANTS_URL, "enabled": False})
+    order(rig, "other", 2)
     return {
-        "secrets": [endpoint.secret, rotated.secret],
+        "secrets": [endpoint.secret, rotated.secret, newest.secret],
         "link": portal_link(rig.instance, "acme", "1d"),
     }
 

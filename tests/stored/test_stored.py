@@ -20,6 +20,7 @@ from webhookd.tenants.links import tenant_of_link
 
 RELEASES = sorted(path.parent.name for path in Path(__file__).parent.glob("*/outbox.db"))
 LATER_RELEASES = [release for release in RELEASES if release != "1.0.0"]
+FROM_2_0 = [release for release in RELEASES if not release.startswith("1.")]
 
 
 @pytest.fixture
@@ -126,6 +127,19 @@ def test_stored_tenants_keep_their_endpoints_secrets_log_and_link(rig, told, mak
         False,
     )
     assert tenant_of_link(rig.instance, told["link"].rpartition("/")[2]) == "acme"
+
+
+@pytest.mark.parametrize("release", FROM_2_0)
+def test_stored_totals_count_and_what_a_disabled_endpoint_missed_can_be_sent(rig, receiver):
+    rig.configure()
+    [other] = tenants.list_(rig.instance, "other")
+    tenants.update(rig.instance, other.id, {"url": receiver.url, "enabled": True})
+    rig.replay(tenant="other")
+    rig.start()
+
+    assert receiver.wait_for(1)[0].json["data"] == {"n": 2}
+    totals = [(each.name, each.input_tokens, each.output_tokens) for each in rig.agents().models]
+    assert totals == [("stored-model", 1000, 20)]
 
 
 @pytest.mark.parametrize("release", LATER_RELEASES)
