@@ -1,8 +1,11 @@
 """A backlog that follows a vacuum of the empty queue."""
 
+import subprocess
+
 import psycopg
 import pytest
 
+from tests.support.programs import need
 from tests.support.rig import Rig
 from webhookd.outbox.database import estimates
 from webhookd.worker.chores.heartbeat import Heartbeat
@@ -75,3 +78,19 @@ def test_a_short_queue_is_not_analyzed(rig, admin):
     rig.emit(10)
     rig.instance.database.write(estimates.correct)
     assert expected_rows(admin, "queue") == 1
+
+
+def test_an_outbox_that_was_restored_into_an_empty_database_takes_a_backlog(rig, admin, postgres_url):
+    """The manual's backup holds the tables, and no function."""
+    backup = subprocess.check_output(
+        [need("pg_dump"), "--clean", "--if-exists", "--table=webhookd_*", postgres_url]
+    )
+    admin.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    restore = [need("psql"), "--single-transaction", "--set=ON_ERROR_STOP=1", postgres_url]
+    subprocess.run(restore, input=backup, capture_output=True, check=True)
+    rig.emit(10)
+    rig.cancel()
+    admin.execute("VACUUM ANALYZE webhookd_queue")
+
+    rig.emit(BACKLOG)
+    assert expected_rows(admin, "queue") == BACKLOG

@@ -28,10 +28,14 @@ _UNDERRATED = text(
 
 def correct(connection: Connection) -> None:
     """Analyze the tables that have outgrown a small estimate. It counts this transaction's own rows."""
-    if not is_sqlite(connection) and (names := connection.scalars(_UNDERRATED).all()):
-        # A migration makes this function. It runs as the tables' owner, which ANALYZE asks for.
+    if is_sqlite(connection) or not (names := connection.scalars(_UNDERRATED).all()):
+        return
+    # A migration makes this function. It runs as the tables' owner, which ANALYZE asks for.
+    if connection.scalar(text("SELECT to_regproc('webhookd_analyze') IS NOT NULL")):
         calls = ", ".join(f"webhookd_analyze('{name}')" for name in names)
         connection.exec_driver_sql(f"SELECT {calls}")
+    else:  # A restored dump of the tables lacks it. For any role but their owner, this only warns.
+        connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {', '.join(names)}")
 
 
 def note_arrivals(connection: Connection, seqs: Iterable[int]) -> None:
