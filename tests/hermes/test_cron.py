@@ -34,7 +34,6 @@ time.sleep(600)
 
 
 def overloaded(request):
-    """An error that could be retried, so that no hook shows when Hermes gives up."""
     if b"BREAK" in request.body:
         return Reply(500, {"error": {"type": "server_error", "message": "The mock is broken."}})
     return answer(request)

@@ -13,6 +13,7 @@ import pytest
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
 from webhookd.agents.hermes import autostart, control
+from webhookd.agents.openturns import OpenTurns
 from webhookd.instance import Instance
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -129,6 +130,23 @@ def test_an_undelivered_result_is_a_failure_and_a_run_that_hermes_will_retry_is_
 
     why = "It ran, but Hermes could not deliver the result: chat not found"
     assert cron.alerts("job_id", "error") == [("j0", why)]
+
+
+def test_a_failed_run_whose_turn_hermes_left_open_does_not_stall_as_well(cron):
+    cron.save({}, {})
+    gateway = OpenTurns(cron.home.state_dir)
+    for job in ("j0", "j1"):
+        session = f"cron_{job}_20260101_030000"
+        cron.rig.accept(
+            [{"hook_event_name": "pre_llm_call", "session_id": session, "extra": {"turn_id": job}}]
+        )
+        gateway.begin(session, job, "default")
+    cron.ran("j0")
+    assert cron.alerts("job_id") == [("j0",)]
+
+    cron.rig.advance(11 * 60)
+    cron.rig.act_on_deadlines()
+    assert cron.alerts("job_id", "turn_id") == [("j0", None), (None, "j1")]
 
 
 def test_only_a_job_that_should_have_run_is_missed_and_once(cron):
