@@ -27,7 +27,7 @@ from webhookd.operations.delivery import (
 )
 from webhookd.operations.endpoints import endpoints_of
 from webhookd.outbox import Connection, endpoints, tenants
-from webhookd.outbox.history import search
+from webhookd.outbox.history import details, search
 from webhookd.outbox.history.search import ID_PREFIX, Filter
 from webhookd.outbox.queue.enqueue import readable
 from webhookd.outbox.schema import STATES, State
@@ -164,7 +164,7 @@ def first_delayed(instance: Instance, ids: Sequence[str], tenant: str | None = N
         return None
     if (entry := instance.config.endpoints.get(first.endpoint)) and entry.batch:
         # It goes together with those ahead of it, so it is late only if they are.
-        ahead = instance.database.read(lambda connection: search.blocker_of(connection, first.cursor))
+        ahead = instance.database.read(lambda connection: details.blocker_of(connection, first.cursor))
         return first if ahead and first_delayed(instance, [ahead]) else None
     return first
 
@@ -176,13 +176,11 @@ def full_id(instance: Instance, prefix: str, tenant: str | None = None) -> str:
 
 def show(instance: Instance, id: str, tenant: str | None = None) -> Details:
     id = full_id(instance, id, tenant)
-    details = instance.database.read(lambda connection: _details(instance, connection, id, tenant))
+    found = instance.database.read(lambda connection: _details(instance, connection, id, tenant))
     if tenant is None:
-        return details
-    payload = (
-        details.request.body if details.request else None
-    )  # The stored event has keys that it is not sent.
-    return replace(details, delivery=replace(details.delivery, cursor=0), source=None, payload=payload)
+        return found
+    payload = found.request.body if found.request else None  # The stored event has keys that it is not sent.
+    return replace(found, delivery=replace(found.delivery, cursor=0), source=None, payload=payload)
 
 
 def _find(instance: Instance, prefix: str, tenant: str | None) -> Any:
@@ -200,13 +198,13 @@ def _find(instance: Instance, prefix: str, tenant: str | None) -> Any:
 
 def _details(instance: Instance, connection: Connection, id: str, tenant: str | None) -> Details:
     rows, intake = search.find(connection, Filter(ids=(id,)), 1), instance.intake
-    message = search.message_of(connection, rows[0]) if rows else None
+    message = details.message_of(connection, rows[0]) if rows else None
     if message is None:
         raise NotFoundError(f"delivery {id} has just been pruned")
     (row,), (delivery,) = rows, describe(instance, connection, rows)
-    attempts, batch_id = search.attempts_of(connection, row.seq), row.batch
-    members = search.batch_of(connection, row, _BATCH_REACH) if batch_id else rows
-    messages = [message if each is row else search.message_of(connection, each) for each in members]
+    attempts, batch_id = details.attempts_of(connection, row.seq), row.batch
+    members = details.batch_of(connection, row, _BATCH_REACH) if batch_id else rows
+    messages = [message if each is row else details.message_of(connection, each) for each in members]
     payload, redacted, request, problem = None, [], None, None
     try:
         opened = intake.cipher.open(message.payload)
@@ -227,15 +225,15 @@ def _details(instance: Instance, connection: Connection, id: str, tenant: str | 
         attempts=[attempt_as_logged(intake, attempt, tenant) for attempt in attempts],
         source=message.source,
         occurred_at=utc(message.occurred_at),
-        event_id=search.event_id_of(connection, row),
-        blocked_by=search.blocker_of(connection, row.seq) if delivery.waiting == BEHIND else None,
+        event_id=details.event_id_of(connection, row),
+        blocked_by=details.blocker_of(connection, row.seq) if delivery.waiting == BEHIND else None,
         batch=InBatch(batch_id, [each.id for each in members]) if batch_id else None,
         payload=payload,
         redacted=redacted,
         request=request,
         problem=problem,
         replay_of=row.replay_of,
-        replayed_as=list(search.copies_of(connection, row)),
+        replayed_as=list(details.copies_of(connection, row)),
     )
 
 

@@ -16,7 +16,7 @@ from webhookd.operations.delivery import utc
 from webhookd.operations.endpoints import find_endpoint
 from webhookd.operations.log import STATES, Filter, State, full_id
 from webhookd.outbox import Connection, endpoints
-from webhookd.outbox.history import retention, search, trouble
+from webhookd.outbox.history import details, retention, search, trouble
 from webhookd.outbox.queue import repairs
 
 _LONGEST_PAUSE = 365 * 86400.0
@@ -71,7 +71,7 @@ def _refusals(
     instance: Instance, seqs: list[int], entry: Endpoint, gateway: bool, moving: bool
 ) -> dict[int, str]:
     intake, found = instance.intake, {}
-    messages = instance.database.read(lambda c: search.messages_of(c, seqs, None if moving else entry.name))
+    messages = instance.database.read(lambda c: details.messages_of(c, seqs, None if moving else entry.name))
     for seq, message in messages.items():
         try:
             message.payload = intake.cipher.open(message.payload)
@@ -112,7 +112,7 @@ def to_dismiss(instance: Instance, wanted: Filter) -> Selection:
 
 
 def ids_of(instance: Instance, seqs: Sequence[int]) -> dict[int, str]:
-    return instance.database.read(lambda connection: search.ids_of(connection, seqs))
+    return instance.database.read(lambda connection: details.ids_of(connection, seqs))
 
 
 def replay(
@@ -125,8 +125,10 @@ def replay(
 
     def some(seqs: list[int], connection: Connection) -> list[str]:
         moment = database.moment(connection)
-        seqs = [seq for seq, state in search.states_of(connection, seqs).items() if state in selection.states]
-        entries = intake.endpoints(connection, [to] if to else search.endpoints_of(connection, seqs))
+        seqs = [
+            seq for seq, state in details.states_of(connection, seqs).items() if state in selection.states
+        ]
+        entries = intake.endpoints(connection, [to] if to else details.endpoints_of(connection, seqs))
         ids = repairs.replay(connection, seqs, entries, moment, to=to, new_id=new_id)
         trouble.dismiss(connection, seqs)  # those that went as copies stay failed in the log
         return ids
@@ -141,7 +143,7 @@ def cancel(instance: Instance, selection: Selection) -> Cancelled:
 
     def some(seqs: list[int], connection: Connection) -> Counter[str]:
         count = repairs.cancel(connection, seqs, database.moment(connection))
-        being_sent = list(search.states_of(connection, seqs).values()).count("pending")
+        being_sent = list(details.states_of(connection, seqs).values()).count("pending")
         return Counter(cancelled=count - being_sent, being_sent=being_sent)
 
     counts: Counter[str] = Counter()
@@ -232,7 +234,7 @@ def prune(instance: Instance, progress: Callable[[int], object] = lambda _: None
 def _check_move(instance: Instance, selection: Selection, to: str) -> None:
     """A delivery never changes its tenant, so this holds for the transactions that follow too."""
     owner = find_endpoint(instance, to, selection.tenant).tenant
-    if instance.database.read(lambda connection: search.tenants_of(connection, selection.seqs)) - {owner}:
+    if instance.database.read(lambda connection: details.tenants_of(connection, selection.seqs)) - {owner}:
         whose = f'tenant "{owner}"' if owner else "no tenant"
         raise UsageError(f'endpoint "{to}" belongs to {whose}, and cannot be sent the events of anyone else')
 
