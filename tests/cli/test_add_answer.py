@@ -47,6 +47,25 @@ def test_hermess_timeout_is_left_alone_without_consent(project, config):
     assert yamltext.load(config.read_text())["approvals"] == {"timeout": 60}
 
 
+def test_it_says_why_the_test_has_no_buttons(project, config, receiver):
+    config.write_text("model: x\n")
+
+    said = project.run("add", "phone", f"{receiver.origin}/topic", "--set", "format=ntfy", "--answer").stdout
+
+    assert "actions" not in receiver.requests[-1].json
+    assert "The test has no buttons" in said
+
+
+def test_a_restart_is_asked_for_only_when_hermes_needs_one(project, config):
+    config.write_text("model: x\n")
+    plain = ("https://ci.example.com/", "--no-test", "--yes")
+
+    assert "Restart Hermes" in project.run("add", "first", *plain).stdout
+    said = project.run("add", "second", *plain).stdout
+    assert "Restart Hermes" not in said and "needs no restart" in said
+    assert "Restart Hermes" in project.run(*ADD, "--yes").stdout
+
+
 def test_a_service_with_no_buttons_is_refused_and_nothing_changes(project, config):
     config.write_text("model: x\n")
 

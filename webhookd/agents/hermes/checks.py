@@ -73,7 +73,7 @@ def _findings(config: Config) -> list[Finding]:
         return [*findings, *_without_plugin(config, hooks)]
     findings += _plugin(config, document)
     if handover.is_enabled(document):
-        findings += [*_restarts(config), *_captured_twice(config, hooks)]
+        findings += [*restarts(config), *_captured_twice(config, hooks)]
     for endpoint in config.endpoints.values():
         if endpoint.enabled:
             findings += _event_names(endpoint, hermes)
@@ -177,7 +177,7 @@ def _buttons(config: Config, document: Any) -> Iterator[Finding]:
 # Whether the Hermes that runs here hands over every event that the endpoints name.
 
 
-def _restarts(config: Config) -> Iterator[Finding]:
+def restarts(config: Config) -> Iterator[Finding]:
     wanted = control.subscriptions_of(config)
     running = loads.running(config.state_dir)
     gateways = {process["pid"] for process in running if process["via"] == "gateway"}

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from webhookd import presence
-from webhookd.agents.hermes import control, install, profiles
+from webhookd.agents.hermes import checks, control, install, profiles
 from webhookd.agents.hermes.catalog import GROUPS
 from webhookd.agents.hermes.subscriptions import dig
 from webhookd.cli import views
@@ -93,12 +93,14 @@ def add(
     if for_hermes:
         if answers:
             _offer_more_time(path, yes)
-        _offer_install(path, yes)
+        _offer_install(path, yes, answers=answers)
     elif not presence.anyone_alive(loaded.state_dir):
         say("Events are delivered while `webhookd run` is running.")
     if not no_test and not _passes_test(loaded.path, None, name, _test_event(loaded, name)):
         say(f"The endpoint stays in the config. `webhookd remove {shlex.quote(name)}` takes it out.")
         raise typer.Exit(1)
+    if answers and not no_test:
+        say("The test has no buttons, since no agent waits for its answer.")
 
 
 def remove(
@@ -206,7 +208,7 @@ def _offer_more_time(path: Path, yes: bool) -> None:
         return
     waits = f"{now} seconds" if isinstance(now, int) else "as little as 60 seconds"
     say(f"Hermes denies a command that nobody has approved within {waits}.")
-    question = f"Raise its approvals.timeout to {_TIME_TO_ANSWER}?"
+    question = f"Raise its approvals.timeout to {_TIME_TO_ANSWER} seconds?"
     if not (yes or (sys.stdin.isatty() and typer.confirm(question, default=True, err=True))):
         say(f"For more time, run `hermes config set approvals.timeout {_TIME_TO_ANSWER}`.")
         return
@@ -216,10 +218,10 @@ def _offer_more_time(path: Path, yes: bool) -> None:
     except ConfigError as error:
         warn(str(error))
     else:
-        say(f"Raised approvals.timeout to {_TIME_TO_ANSWER}.")
+        say(f"Raised approvals.timeout to {_TIME_TO_ANSWER} seconds.")
 
 
-def _offer_install(path: Path, yes: bool) -> None:
+def _offer_install(path: Path, yes: bool, *, answers: bool) -> None:
     try:
         plan = install.plan_install(path.parent)
     except ConfigError as error:
@@ -234,7 +236,13 @@ def _offer_install(path: Path, yes: bool) -> None:
             warn(f"Hermes does not have this webhookd's plugin yet; {profiles.run_install(path)}")
             return
     install.install(plan)
-    say("Installed. " * plan.changes_anything + profiles.RESTART)
+    if plan.changes_anything or answers:  # Answering comes with a change to Hermes's own timeout.
+        say("Installed. " * plan.changes_anything + profiles.RESTART)
+    elif behind := [finding for finding in checks.restarts(plan.config) if finding.level != "ok"]:
+        for finding in behind:
+            warn(finding.message)
+    else:
+        say("A Hermes that has loaded the plugin needs no restart: this applies from its next turn on.")
 
 
 def _test_event(config: Config, name: str) -> Event:
