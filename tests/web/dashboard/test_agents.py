@@ -79,6 +79,7 @@ def test_the_route_and_the_command_agree_and_keep_secrets(serve, phone, project)
         *(("mock-model", True), ("private-model", False))
     ]
     assert "waiting" in printed and "for approval, times out in" in printed and "at least $1.00" in printed
+    assert "No price was known for 1 call, to private-model. `prices`" in " ".join(printed.split())
     assert "\x1b" not in printed
     assert SECRET not in printed + json.dumps(found) + service.get("/agents").text
     with closing(sqlite3.connect(service.instance.database.address)) as file:

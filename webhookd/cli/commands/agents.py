@@ -83,6 +83,13 @@ def _print_spend(found: "Agents") -> None:
     for kind, named in (("model", found.models), ("job", found.jobs), ("machine", found.machines)):
         if any(each.name for each in named):
             _print_table(kind, [(each.name or f"(no {kind})", each) for each in named], named[0].cost_usd)
+    if unpriced := [each.name or "(no model)" for each in found.models if each.unpriced_calls]:
+        calls, more = plural(found.total.unpriced_calls, "call"), " and more" * bool(unpriced[_MOST_ROWS:])
+        say()
+        say(
+            f"No price was known for {calls}, to {', '.join(unpriced[:_MOST_ROWS])}{more}. "
+            "`prices` in the config gives a model one for its later calls."
+        )
 
 
 def _print_table(kind: str, rows: "Sequence[tuple[str, Spend]]", dearest: float) -> None:
