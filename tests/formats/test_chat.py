@@ -27,6 +27,11 @@ def test_an_alert_says_which_machine_which_profile_and_what_is_asked(says):
     )
 
 
+@pytest.mark.parametrize("name", ["alert:job_failed", "alert:job_missed"])
+def test_a_cron_alert_names_no_session_since_hermes_has_none_by_that_id(says, name):
+    assert says(event(name, {"job": "backup"}))[1] == "2026-01-01 12:00:00 UTC"
+
+
 @pytest.mark.parametrize(
     ("kind", "outcome", "headline"),
     [

@@ -18,7 +18,9 @@ def describe(facts: Facts) -> tuple[str, str]:
     """A one-line title that names the machine and the profile, and the text that goes under it."""
     headline, *details = say(facts)
     moment = facts.body["occurred_at"][:19].replace("T", " ") + " UTC"
-    footer = join(" · ", put("Session {}", facts.word("session_id")), moment)
+    # A cron alert's session_id is made by webhookd, so nobody could look it up in Hermes.
+    session = "" if facts.body["hook_event_name"].startswith("alert:job_") else facts.word("session_id")
+    footer = join(" · ", put("Session {}", session), moment)
     return join(" · ", headline, place(facts)), join("\n", *details, footer)
 
 
