@@ -6,6 +6,7 @@ the hints in a text, and a rule's regular expression then runs only where one of
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -96,6 +97,10 @@ def fold(text: str) -> str:
 @cache
 def compiled(source: str) -> re.Pattern[str]:
     """Most processes need few of the patterns, so each is compiled on its first use."""
+    # Before 3.11.5, as on Debian 12, a possessive group keeps what a repeat consumed before it failed, and a
+    # mask would end in the wrong place. Trying one more alternative, which never matches, gives that back.
+    if sys.version_info < (3, 11, 5):
+        source = re.sub(r"(?<!\\)(?=\)(?:[*+]|\{[0-9,]+\})\+)", "|(?!)", source)
     return re.compile(source, re.ASCII)
 
 

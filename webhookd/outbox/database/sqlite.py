@@ -34,9 +34,9 @@ class SQLite:
     server = None
 
     def __init__(self, url: URL) -> None:
-        if sqlite3.sqlite_version_info < (3, 35):
+        if sqlite3.sqlite_version_info < (3, 36):  # 3.35 reads a whole table for an EXISTS.
             raise OutboxError(
-                f"this Python has SQLite {sqlite3.sqlite_version}; webhookd needs 3.35 or later"
+                f"this Python has SQLite {sqlite3.sqlite_version}; webhookd needs 3.36 or later"
             )
         if not url.database or url.database == ":memory:":
             raise ConfigError("database: an outbox in memory would lose events; name a file")
