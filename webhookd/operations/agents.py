@@ -67,6 +67,12 @@ def any_seen(instance: Instance) -> bool:
     )
 
 
+def count_waiting(instance: Instance) -> int:
+    """How many open turns wait for a person."""
+    turns, _ = instance.database.read(lambda c: _open_turns(instance, c, instance.database.moment(c).now))
+    return sum(turn.state == "waiting" for turn in turns)
+
+
 def agents(instance: Instance, days: int = USUAL_DAYS) -> Agents:
     """The open turns, and the totals of the last `days`, today included."""
     if not 1 <= days <= MOST_DAYS:

@@ -93,7 +93,8 @@ def _outbox(config: Config, opened: Instance | None) -> Iterator[Finding]:
         size = f"{show_size(found.used_bytes)} of {show_size(found.max_bytes)}"
         yield Finding("ok", f"the outbox at {found.database} works, and holds {size}", "storage")
     if found.workers:
-        yield Finding("ok", f"workers running: {len(found.workers)}", "worker")
+        sharing = ", which share the work" if found.workers[1:] else ""
+        yield Finding("ok", f"workers running: {len(found.workers)}{sharing}", "worker")
     elif not any(each.kind in ("worker", "storage") and each.level == "error" for each in found.findings):
         yield Finding("ok", "no worker is running, and nothing waits for one", "worker")
     yield from found.findings

@@ -63,6 +63,11 @@ def test_the_page_appears_with_the_first_turn_and_puts_whoever_waits_first(serve
     expect(page.locator(".plot rect.bad")).to_have_count(1)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
+    page.goto(service.url)
+    expect(page.get_by_role("heading", level=1)).not_to_have_text("All is well")
+    follow(page, "1 agent needs you")
+    expect(page.locator(".turn").first).to_contain_text("Needs approval")
+
 
 def test_the_route_and_the_command_agree_and_keep_secrets(serve, phone, project):
     service = serve(phone, prices=PRICES, **FOR_TENANTS)

@@ -10,7 +10,7 @@ from webhookd.errors import NotFoundError
 from webhookd.event import check_tenant
 from webhookd.filters import subscribes
 from webhookd.instance import Instance
-from webhookd.operations import figures, log, status
+from webhookd.operations import agents, figures, log, status
 from webhookd.operations.endpoints import find_endpoint
 from webhookd.operations.trial import made_up_name
 from webhookd.outbox.tenants import exist as tenants_exist
@@ -37,6 +37,7 @@ def overview(request: Request, instance: Served, name: str = "") -> Response:
         request,
         "overview.html",
         status=report,
+        waiting_agents=agents.count_waiting(instance),
         listed=listed,
         unlisted=len(matching) - len(listed),
         day=Chart.of(day),
