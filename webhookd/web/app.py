@@ -44,7 +44,8 @@ def build_app(
     app.state.instance = instance
     app.state.tokens = tokens = TokenChecker(instance, any_stored=any_stored, own=own_token)
     app.state.trials = {}  # the latest tests' results, for the pages that show them
-    app.openapi = cache(lambda: spec.document(*_DOCUMENTED))  # type: ignore[method-assign]
+    servers = {"servers": [{"url": base_path}]} if base_path else {}
+    app.openapi = cache(lambda: spec.document(*_DOCUMENTED) | servers)  # type: ignore[method-assign]
     for path in paths.STATIC:  # These come first, or the portal would take "static" for a link.
         app.mount(path, StaticFiles(directory=Path(__file__).parent / "dashboard" / "static"))
     for router in ROUTERS:
