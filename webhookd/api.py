@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from datetime import datetime
+from functools import cached_property
 from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -30,6 +31,7 @@ from webhookd.operations import log, repairs
 from webhookd.operations.log import Delivery, Details, State
 from webhookd.outbox.database import callers
 from webhookd.tenants import endpoints as tenants
+from webhookd.tenants import event_types
 from webhookd.tenants.endpoints import TenantEndpoint
 from webhookd.tenants.links import portal_link, revoke_portal_links
 
@@ -206,7 +208,7 @@ class Outbox:
                 raise TypeError("aemit takes an AsyncConnection or AsyncSession; give any other to emit")
             prepared = await asyncio.to_thread(self._prepare, events)
             receipts = await given.run_sync(self._store_within, prepared)
-        return _noted(events, receipts or await asyncio.to_thread(self._instance.accept, events))[0]
+        return self._noted(events, receipts or await asyncio.to_thread(self._instance.accept, events))[0]
 
     @property
     def endpoints(self) -> TenantEndpoints:
@@ -355,7 +357,20 @@ class Outbox:
         if iscoroutinefunction(getattr(given, "commit", None)):
             raise TypeError("emit cannot use an asynchronous connection or session; give it to aemit")
         receipts = None if given is None or not events else self._store_within(given, self._prepare(events))
-        return _noted(events, receipts or self._instance.accept(events))
+        return self._noted(events, receipts or self._instance.accept(events))
+
+    def _noted(self, events: list[Event], receipts: list[Receipt]) -> list[Receipt]:
+        config = self._real.config
+        for event, receipt in zip(events, receipts, strict=True):
+            event_types.warn_of_slip(config, event, receipt, self._warned)
+            if event.event_id:
+                for ids in list(captures.values()):
+                    ids.update(dict.fromkeys(receipt.deliveries.values(), event.event_id))
+        return receipts
+
+    @cached_property
+    def _warned(self) -> set[tuple[str, bool]]:
+        return set()
 
     def _prepare(self, events: list[Event]) -> list[Prepared]:
         return self._instance.intake.prepare(events, rules_later=True)
@@ -391,11 +406,3 @@ def migrate(database: Any) -> None:
         callers.upgrade_on(database)
     else:
         callers.upgrade_at(given_database(arguments.address(database)))
-
-
-def _noted(events: list[Event], receipts: list[Receipt]) -> list[Receipt]:
-    for ids in list(captures.values()):
-        for event, receipt in zip(events, receipts, strict=True):
-            if event.event_id:
-                ids.update(dict.fromkeys(receipt.deliveries.values(), event.event_id))
-    return receipts

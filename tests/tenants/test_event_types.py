@@ -118,3 +118,35 @@ def test_the_events_command_lists_the_declared_types(rig):
 def test_a_wrong_declaration_stops_the_start_by_name(project, types, said):
     with pytest.raises(ConfigError, match=said):
         Outbox.from_config(project.configure(event_types=types))
+
+
+def test_emit_warns_once_of_a_misspelt_name_and_of_a_missing_tenant(tmp_path, caplog):
+    def warnings(call):
+        caplog.clear()
+        call()
+        return caplog.messages
+
+    own = [{"name": "ops", "url": URL, "events": ["refund.made"], "secret": "s" * 32}]
+    with Outbox(
+        database=tmp_path / "shop.db", encryption_key="k" * 32, event_types=TYPES, endpoints=own
+    ) as outbox:
+        outbox.endpoints.create(tenant="acme", url=URL)
+        (said,) = warnings(lambda: outbox.emit("order.payed", tenant="acme"))
+        assert said == 'emit: "order.payed" is not in event_types; did you mean "order.paid"?'
+        assert len(outbox.deliveries(tenant="acme")) == 1
+        (said,) = warnings(lambda: asyncio.run(outbox.aemit("order.paid", tenant=None)))
+        assert said.startswith('emit: "order.paid" has no tenant, so it went to no endpoint')
+        unremarkable = [
+            {"name": "order.payed", "tenant": "other"},  # It has been said.
+            {"name": "order.paid"},
+            {"name": "order.shipped", "tenant": "has no endpoint yet"},
+            {"name": "refund.made"},
+            {"name": "deploy.done"},
+        ]
+        assert warnings(lambda: outbox.emit_many(unremarkable)) == []
+        many = [{"name": f"order.{number}", "tenant": "other"} for number in range(200)]
+        assert 0 < len(warnings(lambda: outbox.emit_many(many))) < 100
+
+    with Outbox(database=tmp_path / "shop.db", encryption_key="k" * 32) as outbox:
+        assert warnings(lambda: outbox.emit("any.name", tenant="acme")) == []
+        assert len(warnings(lambda: outbox.emit("any.name"))) == 1

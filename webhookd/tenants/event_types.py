@@ -1,19 +1,23 @@
-"""The events that tenants can choose from, and noticing a choice that would never bring one."""
+"""The events that tenants can choose from, and noticing a choice or an `emit` that misses them."""
 
+import logging
 import re
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 
-from webhookd.config.model import EventType
+from webhookd.config.model import Config, EventType
 from webhookd.errors import FieldError
-from webhookd.event import TenantId, check_tenant
+from webhookd.event import Event, Receipt, TenantId, check_tenant
 from webhookd.filters import fits
 from webhookd.instance import Instance
 from webhookd.outbox.history import names
 
+log = logging.getLogger("webhookd")
+
 # What is left when a list is written as one text: separators, quotes, or an opening bracket.
 _LIST_SYNTAX = re.compile(r"""[;,|"'`“”‘’]|^[\[({]""")  # noqa: RUF001
 _MOST_LISTED = 5
+_MOST_WARNINGS = 50  # Names that hold an id would otherwise fill the log, and the memory.
 
 
 def offered(instance: Instance, tenant: TenantId) -> Mapping[str, EventType]:
@@ -51,6 +55,22 @@ def doubts(instance: Instance, tenant: TenantId, events: Iterable[str]) -> list[
         for pattern in events
         if known and not _matches(pattern, known)
     ]
+
+
+def warn_of_slip(config: Config, event: Event, receipt: Receipt, warned: set[tuple[str, bool]]) -> None:
+    """Log a likely mistake in an `emit`, once for each name. Raising would undo the caller's transaction."""
+    declared, slip = config.settings.event_types, (event.name, event.tenant is None)
+    if slip in warned or len(warned) >= _MOST_WARNINGS:
+        return
+    if event.tenant is not None:
+        if declared and event.name not in declared:
+            warned.add(slip)
+            log.warning('emit: "%s" is not in event_types%s', event.name, _suggestion(event.name, declared))
+    elif (event.name in declared or not config.endpoints) and any(
+        skip.endpoint is None for skip in receipt.skipped
+    ):
+        warned.add(slip)
+        log.warning('emit: "%s" has no tenant, so it went to no endpoint; pass a customer\'s id', event.name)
 
 
 def _matches(pattern: str, known: Iterable[str]) -> bool:
