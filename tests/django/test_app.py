@@ -93,10 +93,13 @@ def test_from_migrate_to_a_verified_webhook(shop, receiver, database_url):
     shop.env["RECEIVER_URL"] = receiver.url
     emit = "from webhookd.django import outbox; outbox.emit('order.placed')"
     assert "run `manage.py migrate`" in shop.script(emit, code=1)
+    assert "`manage.py migrate`" in shop.manage("webhookd", "run", code=1)
     assert "Applying webhookd.0007_tables... OK" in shop.manage("migrate")
     assert shop.manage("makemigrations", "--check") == "No changes detected\n"
 
     secret = shop.script(REQUESTS).rpartition("secret: ")[2].strip()
+    assert "`manage.py webhookd run`" in shop.manage("webhookd", "status", code=1)
+    assert "`manage.py webhookd`" in shop.python("-m", "webhookd", "status", code=2)
     shop.manage("webhookd", "flush", "--settings", "shop.settings")
     bodies = [Webhook(secret).verify(request.body, request.headers) for request in receiver.requests]
     assert sorted(body["data"]["for"] for body in bodies) == ["acme", "no transaction"]
@@ -198,6 +201,7 @@ WRONG = [
     ('WEBHOOKD["database"] = "postgresql://me:hunter2@db/shop"', 'WEBHOOKD["database"] must be an alias'),
     ('WEBHOOKD["migrate"] = True', "`manage.py migrate` makes the tables"),
     (f'import sys; sys.modules["psycopg"] = None; DATABASES = {ON_POSTGRES}', "needs psycopg 3"),
+    ("WEBHOOKS = WEBHOOKD; del WEBHOOKD", "the settings have no WEBHOOKD"),
     ("WEBHOOKD = [WEBHOOKD]", "WEBHOOKD must be a dict"),
     (
         'DATABASES["other"] = {"ENGINE": "django.db.backends.dummy"}; WEBHOOKD["database"] = "other"',

@@ -145,4 +145,4 @@ def hand_to_worker(instance: "Instance") -> None:
     if control.start_worker(config) or control.is_autostarted(config.state_dir):
         return
     if instance.database.is_sqlite and not anyone_alive(config.state_dir):  # else one may be elsewhere
-        say("No worker is running, so nothing goes until `webhookd run` or `webhookd flush`.", err=True)
+        say(f"No worker is running, so nothing goes until you start {config.worker_command}.", err=True)

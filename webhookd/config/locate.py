@@ -31,7 +31,10 @@ def find_config(explicit: Path | None = None, profile: str | None = None, *, for
         if os.path.exists(place):
             return absolute(place)
     looked = " or ".join(map(str, places))
-    raise ConfigError(f"no config at {looked}; write one with `webhookd init`, or name one with --config")
+    raise ConfigError(
+        f"no config at {looked}; write one with `webhookd init`, or name one with --config. "
+        "For an application's outbox, give --app MODULE:NAME, or in Django use `manage.py webhookd`"
+    )
 
 
 def hermes_home() -> Path:

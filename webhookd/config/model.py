@@ -463,6 +463,13 @@ class Config:
         return "the application's Outbox" if self.in_code else str(self.path)
 
     @property
+    def worker_command(self) -> str:
+        """For messages. A bare `webhookd run` would not find an application's outbox."""
+        if self.in_code:
+            return "`webhookd run --app MODULE:NAME`, or in Django `manage.py webhookd run`"
+        return "`webhookd run`"
+
+    @property
     def spool_dir(self) -> Path:
         return self.state_dir / "spool"
 

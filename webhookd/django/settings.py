@@ -76,6 +76,8 @@ def config(*, lazy_values: bool = True) -> GivenConfig:
         checked = given_config(address, **(values if lazy_values else _without_lazy(values)))
     except (ConfigError, TypeError) as error:
         raise SettingsError(f"WEBHOOKD: {error}") from None
+    if not hasattr(settings, "WEBHOOKD"):
+        raise SettingsError('the settings have no WEBHOOKD; add WEBHOOKD = {"encryption_key": ...}')
     if not values.get("encryption_key") and not values.get("encryption_key_env"):
         raise SettingsError(
             'WEBHOOKD["encryption_key"] is not set; make a key with `webhookd secret`, and keep it safe, '

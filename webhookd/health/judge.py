@@ -160,8 +160,8 @@ def _workers(facts: Facts) -> Iterator[Finding]:
         what.append("tenants' deliveries")
     # A worker that cannot write its heartbeat looks dead, and starting another would not help.
     if what and not facts.workers and not facts.write_error:
-        message = f"no worker is running, with {' and '.join(what)} waiting; start one with `webhookd run`"
-        yield Finding("error", message, "worker")
+        message = f"no worker is running, with {' and '.join(what)} waiting"
+        yield Finding("error", f"{message}; start one with {facts.config.worker_command}", "worker")
 
 
 def _tenants(facts: Facts) -> Iterator[Finding]:

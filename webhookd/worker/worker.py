@@ -82,9 +82,10 @@ class Worker:
                 await self._beat_once()
             stack.push_async_callback(self._leave)
             count, where = len(self._instance.config.endpoints), self._instance.database.address
-            log.info(
-                "worker started: %d endpoint%s in the config, outbox %s", count, "s" * (count != 1), where
-            )
+            own = f"{count} endpoint{'s' * (count != 1)} in the config"
+            if self._instance.config.in_code:
+                own = f"tenants' endpoints and {count} of your own"
+            log.info("worker started: %s, outbox %s", own, where)
             await self._supervise(until)
 
     async def _supervise(self, until: Callable[[], bool] | None) -> None:

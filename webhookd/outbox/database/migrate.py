@@ -91,8 +91,8 @@ def require_current(connection: Connection, address: str) -> None:
     else:
         state = "has none of webhookd's tables"
     raise SchemaError(
-        f"{address} {state}, and `migrate` is off; run your application's migrations, one of which calls "
-        "webhookd.migrate(connection), or `webhookd db upgrade`"
+        f"{address} {state}, and `migrate` is off; run your application's migrations (`manage.py migrate` "
+        "in Django, or else one that calls webhookd.migrate(connection)), or `webhookd db upgrade`"
     )
 
 
