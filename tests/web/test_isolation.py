@@ -50,7 +50,7 @@ REQUESTS = {
     f"GET {PORTAL}/deliveries": [
         ({"tenant": "globex"}, None),
         ({"endpoint": "<endpoint>"}, 200),
-        ({"cursor": "<delivery>"}, 404),
+        ({"cursor": "<delivery>"}, 400),
     ],
     f"GET {PORTAL}/deliveries/{{id}}": [({}, 404)],
     f"GET {PORTAL}/confirm": [({"endpoint": "<endpoint>"}, 200)],
