@@ -12,7 +12,7 @@ from tests.hermes.answering import Phone, labels, tap
 from tests.support.ports import free_port
 from tests.support.programs import need
 from tests.support.receiver import Reply
-from tests.support.servers import serving, tinyproxy
+from tests.support.servers import empty_ntfy_cache, serving, tinyproxy
 from tests.support.waiting import eventually
 from tests.support.waiting_agent import WaitingAgent
 
@@ -32,7 +32,8 @@ class Ntfy(ExitStack):
     def restart(self):
         self.close()
         command = [need("ntfy"), "serve", "-c", self._folder / "ntfy.yml", "-l", f"127.0.0.1:{self.port}"]
-        self.enter_context(serving([*command, *self._options], self.port, self._folder / "ntfy.log"))
+        command += [*empty_ntfy_cache(self._folder), *self._options]
+        self.enter_context(serving(command, self.port, self._folder / "ntfy.log"))
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import uuid
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -28,10 +29,20 @@ def serving(command, port, log, **options):
         process.wait()
 
 
+def empty_ntfy_cache(folder):
+    """Its options. With the cache that ntfy keeps in memory, a read that meets a write gets a 500."""
+    file = folder / f"ntfy-{uuid.uuid4().hex}.db"
+    return (
+        f"--cache-file={file}",
+        "--cache-startup-queries=pragma journal_mode = WAL; pragma synchronous = off",
+    )
+
+
 def ntfy_server(folder, *options):
     port, config = free_port(), folder / "ntfy.yml"
     config.write_text(f"listen-http: 127.0.0.1:{port}\n")
-    return serving([need("ntfy"), "serve", "--config", config, *options], port, folder / "ntfy.log")
+    command = [need("ntfy"), "serve", "--config", config, *empty_ntfy_cache(folder), *options]
+    return serving(command, port, folder / "ntfy.log")
 
 
 def ntfy_messages(server, topic):
