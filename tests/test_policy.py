@@ -23,6 +23,20 @@ def test_backoff_doubles_up_to_its_cap_with_a_quarter_of_jitter(tries, chance):
     assert 0.75 * plain <= policy.backoff(1, 3600, tries, chance) <= plain
 
 
+def test_probes_do_not_stretch_a_deliverys_backoff_beyond_the_outage():
+    """An edit or Enable closes the breaker. A failure just then must not cost half an hour."""
+
+    def gap(trouble, moment):
+        step = policy.next_step(ENDPOINT, Outcome(Result.DOWN), trouble, moment, down=False, chance=0)
+        return step.due_at - moment.now
+
+    eleven_tries = Trouble(11, failed_at=1080.0, failing_awake=0.0)
+    assert gap(eleven_tries, Moment(now=1130.0, awake=130.0)) < 300
+    # Tries that each waited their turn go on doubling, also if no worker ran in between.
+    assert gap(eleven_tries, Moment(now=1080.0 + 1024, awake=2047.0)) == 2048
+    assert gap(eleven_tries, Moment(now=1080.0 + 1024, awake=10.0)) == 2048
+
+
 def test_giving_up_goes_by_the_time_that_a_worker_ran():
     endpoint, trouble = Endpoint("ci", retry=Retry(give_up_after=100)), Trouble(1, 0.0, failing_awake=0.0)
 

@@ -112,7 +112,10 @@ def next_step(
     elif outcome.retry_after:
         due_at = moment.now + outcome.retry_after
     else:
-        due_at = moment.now + backoff(endpoint.retry.first_delay, endpoint.retry.max_delay, tries, chance)
+        # Probes add tries faster than doubling would, so the wait is also bound by how long it has failed.
+        failing_for = max(moment.awake - failing_awake, moment.now - (trouble.failed_at or moment.now))
+        longest = min(endpoint.retry.max_delay, 2 * (failing_for + endpoint.retry.first_delay))
+        due_at = moment.now + backoff(endpoint.retry.first_delay, longest, tries, chance)
 
     if outcome.result is not Result.ERROR:
         return Retry(Trouble(tries, moment.now, failing_awake), due_at)
