@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from webhookd import presence
-from webhookd.agents.hermes import checks, control, install, profiles
+from webhookd.agents.hermes import control, install, profiles
 from webhookd.agents.hermes.catalog import GROUPS
 from webhookd.agents.hermes.subscriptions import dig
 from webhookd.cli import views
@@ -222,6 +222,8 @@ def _offer_more_time(path: Path, yes: bool) -> None:
 
 
 def _offer_install(path: Path, yes: bool, *, answers: bool) -> None:
+    from webhookd.agents.hermes import checks
+
     try:
         plan = install.plan_install(path.parent)
     except ConfigError as error:
