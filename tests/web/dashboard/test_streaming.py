@@ -89,7 +89,8 @@ def test_an_outage_is_told_while_a_row_is_in_use(page, client, receiver, use):
         kept = "document.activeElement.href"
     elif use == "pointer":
         page.locator(".deliveries tbody tr").first.hover()
-        expect(page.locator("#live")).to_have_text("Not live")
+        # "Not live" alone would not show that the page is held, since a slow answer brings that too.
+        expect(page.get_by_role("button", name="Show changes")).to_be_visible()
         kept = "document.querySelector('tr:hover').id"
     else:
         page.evaluate("getSelection().selectAllChildren(document.querySelector('.deliveries .id'))")
