@@ -88,7 +88,8 @@ def test_an_outage_is_told_while_a_row_is_in_use(page, client, receiver, use):
         page.evaluate("document.querySelector('.deliveries .whole').focus()")
         kept = "document.activeElement.href"
     elif use == "pointer":
-        page.locator(".deliveries tbody tr").first.hover()
+        # The middle of the row is where the bar will appear.
+        page.locator(".deliveries tbody tr").first.hover(position={"x": 100, "y": 20})
         # "Not live" alone would not show that the page is held, since a slow answer brings that too.
         expect(page.get_by_role("button", name="Show changes")).to_be_visible()
         kept = "document.querySelector('tr:hover').id"
