@@ -1,12 +1,13 @@
 """Many events at once, one delivery, replays and tests; and endpoint calls in a caller's transaction."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import transaction
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import NullPool, create_engine, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.support.applications import django_on
@@ -14,8 +15,10 @@ from tests.support.rig import Rig
 from tests.support.waiting import eventually
 from webhookd import EventError, FieldError, NotFoundError, UsageError
 from webhookd.signing import new_secret
+from webhookd.tenants.endpoints import enable_and_replay
 from webhookd.testing import capture
 
+NOTES = text("SELECT count(*) FROM webhookd_arrivals")
 TENANTS = {"allow_networks": ["127.0.0.0/8"], "allow_http": True, "retry": {"final_statuses": [400]}}
 
 
@@ -230,3 +233,23 @@ def test_an_open_transaction_that_changes_one_endpoint_holds_up_no_other(shop, r
         eventually(lambda: numbers(receiver, "/bolt") == [1, 3])
 
     eventually(lambda: numbers(receiver, "/moved") == [0, 2])
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_an_event_that_is_missed_just_as_its_endpoint_comes_back_keeps_its_place(shop, receiver, monkeypatch):
+    monkeypatch.setattr("webhookd.tenants.endpoints._LONGEST_EMIT", 120)
+    outbox = shop.outbox
+    made = outbox.endpoints.create(tenant="acme", url=f"{receiver.url}/acme", enabled=False)
+    outbox.emit("order.paid", {"n": 0}, tenant="acme", session_id="other")
+    shop.start()
+
+    with ThreadPoolExecutor(1) as portal, transaction_on(shop.url, "psycopg") as connection:
+        outbox.emit("order.paid", {"n": 1}, tenant="acme", session_id="s", connection=connection)
+        sent = portal.submit(enable_and_replay, shop.instance, made.id, "acme")
+        eventually(lambda: outbox.endpoints.get(made.id).enabled)
+        outbox.emit("order.paid", {"n": 2}, tenant="acme", session_id="s")
+        eventually(lambda: shop.instance.database.read(lambda c: not c.scalar(NOTES)))
+    receiver.wait_for(3)
+
+    assert len(sent.result()) == 2
+    assert [n for n in numbers(receiver, "/acme") if n] == [1, 2]

@@ -40,6 +40,7 @@ from benchmarks.chaos.releases import Releases
 from benchmarks.chaos.repeats import UNRECORDED
 from benchmarks.chaos.storage import DISK_FULL, Postgres, Spell, Sqlite
 from webhookd import Outbox, OutboxError
+from webhookd.tenants.endpoints import enable_and_replay
 
 PAST_THE_LEASE = TIMEOUT + 15 + 2  # a lease outlasts the timeout by at most 15 s
 LOST_REPLIES = "commit replies lost"
@@ -254,14 +255,8 @@ class Faults:
 
         def bring_back() -> None:
             for tenant, id in ids.items():
-                missed.update(outbox.replay(tenant=tenant))
-                outbox.endpoints.update(id, enabled=True)
-                missed.update(outbox.replay(tenant=tenant))
+                missed.update(enable_and_replay(outbox._instance, id, tenant))
 
-        yield from _beside(bring_back)
-        # What was being accepted at that moment may still have found the endpoint disabled.
-        emitted = self._emitter.pace.emitted
-        yield from _until(lambda: self._emitter.pace.emitted > emitted)
         yield from _beside(bring_back)
         self.wants_writes = False
         self.log.append(Fault(DISABLED, began, time.time(), effect="missed events sent", effects=len(missed)))

@@ -8,13 +8,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, text, update
 
 from webhookd.cipher import Cipher
 from webhookd.config.model import Endpoint, Tenants
 from webhookd.errors import DamagedError, MissingKeyError
 from webhookd.outbox import endpoints, entries
-from webhookd.outbox.database.dialect import among, insert_rows, wait_for_tenant
+from webhookd.outbox.database.dialect import among, insert_rows, is_sqlite, wait_for_tenant
 from webhookd.outbox.schema import tenant_endpoints
 from webhookd.policy import Moment
 
@@ -125,6 +125,12 @@ _RESEAL = (
     .where(_t.id == bindparam("key"), _t.sealed == bindparam("old"))
     .values(sealed=bindparam("new"))
 )
+_READERS = text(
+    """SELECT virtualtransaction FROM pg_locks
+    WHERE relation = to_regclass('webhookd_tenant_endpoints') AND mode = 'AccessShareLock'
+        AND pid != pg_backend_pid()
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+)
 decode_events = msgspec.json.Decoder(tuple[str, ...]).decode
 
 
@@ -147,6 +153,11 @@ def after(connection: Connection, id: str, limit: int) -> list[StoredEndpoint]:
     """The endpoints of all tenants, a part at a time."""
     rows = connection.execute(select(tenant_endpoints).where(_t.id > id).order_by(_t.id).limit(limit))
     return [_stored(row) for row in rows.all()]
+
+
+def readers(connection: Connection) -> set[str]:
+    """The other open transactions that have read any tenant's endpoints. SQLite's writers take turns."""
+    return set() if is_sqlite(connection) else set(connection.scalars(_READERS))
 
 
 def lock_tenant(connection: Connection, tenant: str) -> None:

@@ -37,6 +37,9 @@ from webhookd.tenants import event_types, keys
 from webhookd.tenants import fields as given_fields
 from webhookd.tenants.fields import HIDDEN, read_duration
 
+_GAP = 0.02  # seconds. Other writers poll for SQLite's lock, and would not find it free without a gap.
+_LONGEST_EMIT = 5.0  # seconds. What a slower transaction missed stays in the log, to be replayed.
+
 
 class TenantEndpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A tenant's endpoint as its owner sees it."""
@@ -168,6 +171,26 @@ def update(
     return _change(instance, id, tenant, change)
 
 
+def enable_and_replay(instance: Instance, id: str, tenant: str) -> set[str]:
+    """Send what it missed before anything newer. Returns the ids of those deliveries."""
+    missed = Filter(endpoint=id, tenant=tenant)
+    queued = repairs.replay(instance, repairs.to_replay(instance, missed))
+    # More is missed meanwhile, and by transactions that have found it disabled and not yet committed. So new
+    # events wait for a second replay. If this process dies, the pause ends by itself.
+    paused = repairs.pause(instance, id, 6 * _LONGEST_EMIT, tenant, unless_paused=True)
+    try:
+        update(instance, id, {"enabled": True}, tenant)
+        until, under_way = time.monotonic() + _LONGEST_EMIT, instance.database.read(tenants.readers)
+        while under_way and time.monotonic() < until:
+            time.sleep(_GAP)
+            under_way &= instance.database.read(tenants.readers)
+        queued += repairs.replay(instance, repairs.to_replay(instance, missed))
+    finally:
+        if paused:
+            repairs.resume(instance, id, tenant)
+    return set(queued)
+
+
 def rotate_secret(
     instance: Instance, id: str, overlap: object = "24h", tenant: TenantId | None = None
 ) -> TenantEndpoint:
@@ -238,9 +261,6 @@ def _find(connection: Connection, id: object, tenant: TenantId | None) -> Stored
 
 def _unknown() -> NotFoundError:
     return NotFoundError("no endpoint has that id")
-
-
-_GAP = 0.02  # seconds. Other writers poll for SQLite's lock, and would not find it free without a gap.
 
 
 class Erased(msgspec.Struct, frozen=True):

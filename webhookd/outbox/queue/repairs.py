@@ -145,6 +145,8 @@ def replay(
     columns = "seq endpoint phase due_at lane session size queued_at queued_awake directed past"
     insert_rows(connection, queue, columns, queued)
     estimates.correct(connection)
+    waiting = {name for name, state in states.items() if state.tenant and state.is_paused(moment.now)}
+    order.start_over(connection, [lane for lane in lanes if lane[0] in waiting], states)
     changes = Changes(connection, states, moment)
     changes.note_arrivals(lanes)
     changes.write()

@@ -154,16 +154,11 @@ def _refuse_twins(visit: Visit, sent: Typed, others: Iterable[TenantEndpoint]) -
 @_route("POST", "/endpoint/enable")
 def enable(visit: Visit) -> Response:
     own = visit.named_endpoint()
-    fields = visit.fields
-    instance, missed = visit.instance, log.Filter(endpoint=own.id, tenant=visit.tenant)
-    if "replay" not in fields:
-        tenants.update(instance, own.id, {"enabled": True}, visit.tenant)
+    if "replay" not in visit.fields:
+        tenants.update(visit.instance, own.id, {"enabled": True}, visit.tenant)
         return visit.see("/endpoint", name=own.id)
-    # What it missed is queued first, so that no new event overtakes it. Then comes what failed meanwhile.
-    queued = repairs.replay(instance, repairs.to_replay(instance, missed))
-    tenants.update(instance, own.id, {"enabled": True}, visit.tenant)
-    queued += repairs.replay(instance, repairs.to_replay(instance, missed))
-    return visit.see("/endpoint", name=own.id, did="replay" if queued else None, count=len(set(queued)))
+    queued = tenants.enable_and_replay(visit.instance, own.id, visit.tenant)
+    return visit.see("/endpoint", name=own.id, did="replay" if queued else None, count=len(queued))
 
 
 @_route("POST", "/endpoint/disable")
