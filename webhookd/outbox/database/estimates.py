@@ -2,7 +2,7 @@
 
 A vacuum that finds the queue empty records no rows in its pages. The planner then expects one row however
 much arrives, and scans the whole table for each row of a join: minutes for a few thousand deliveries.
-Autovacuum corrects that too late, so whoever fills the queue does.
+Autovacuum corrects that too late, so whoever fills the queue does. That also discards prepared plans.
 """
 
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _SLACK = 64  # rows that are cheap under any plan
 _UNDERRATED = text(
     " UNION ALL ".join(
         f"""SELECT relname FROM pg_class WHERE oid = CAST('{table.name}' AS regclass)
-        AND CASE WHEN relpages > 0 AND reltuples BETWEEN 0 AND {_TRUSTED - 1} THEN (
+        AND CASE WHEN reltuples BETWEEN 0 AND {_TRUSTED - 1} THEN (
             SELECT true FROM {table.name} ORDER BY {table.primary_key.columns[0].name}
             OFFSET 2 * reltuples + {_SLACK} LIMIT 1) END"""
         for table in (queue, arrivals, endpoints, deliveries, events, attempts, unsent)
@@ -41,4 +41,10 @@ def correct(connection: Connection) -> None:
 def note_arrivals(connection: Connection, seqs: Iterable[int]) -> None:
     """`correct`, but only once in so many new deliveries, whichever processes accept them."""
     if any(seq % _SLACK == 0 for seq in seqs):
+        correct(connection)
+
+
+def note_others_arrivals(connection: Connection, most: int) -> None:
+    """For up to so many deliveries from applications' transactions, in which nothing is analyzed."""
+    if most >= _SLACK:
         correct(connection)

@@ -15,7 +15,8 @@ from webhookd import policy
 from webhookd.clock import Clock
 from webhookd.config.model import Endpoint
 from webhookd.event import PROMPT_EVENTS, Message
-from webhookd.outbox import endpoints, workers
+from webhookd.outbox import capacity, endpoints, workers
+from webhookd.outbox.database import estimates
 from webhookd.outbox.database.dialect import among, read_large, read_plain, update_rows
 from webhookd.outbox.endpoints import ANSWERING, NO_LANE, STANDINGS, EndpointState, Lease, States
 from webhookd.outbox.queue import choice, order
@@ -148,6 +149,7 @@ def _with_outlook(time: "Select[*tuple[Any, ...]]") -> "Select[*tuple[Any, ...]]
 def record_and_claim(connection: Connection, turn: Turn, entries: Entries, moment: Moment) -> Served:
     """It waits for no endpoint's lock. It is safe to repeat when a commit's fate is unknown."""
     notes, served, now = read_plain(connection, _NOTES, {"locked": turn.locked}), Served(), moment.now
+    estimates.note_others_arrivals(connection, sum([note[5] for note in notes]) // capacity.ROW_BYTES)
     free, busy_tenants = turn.room.free()
     # One more than there is room for shows that others wait, so that those which have senders make way.
     most = [count + 1 for count in free]
