@@ -29,9 +29,11 @@ PLANNER = """set_config('enable_seqscan', 'off', true), set_config('enable_bitma
 _SETTINGS = """SELECT
     CASE current_setting('transaction_read_only') WHEN 'off' THEN pg_postmaster_start_time()::text END,
     set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'), true),
-    {planner}, set_config('lock_timeout', '{lock:.0f}ms', true),
+    {planner}, set_config('plan_cache_mode', '{plans}', true),
+    set_config('lock_timeout', '{lock:.0f}ms', true),
     set_config('idle_in_transaction_session_timeout', '{idle}', true)"""
 _TRIES_FOR_A_CONNECTION = 4
+_PREPARE_AFTER = 5  # runs of a statement
 
 _connections: set[ref["_Connection"]] = set()  # all that this process has opened
 _parents: list[object] = []  # What a child has inherited. Collecting it could end the parent's sessions.
@@ -101,15 +103,16 @@ class Postgres:
             isolation_level="READ COMMITTED",
             pool_size=self._line.size,
             max_overflow=-1,  # The line sets the limit.
-            # Older PgBouncers cannot follow prepared statements.
-            connect_args={**arguments, "prepare_threshold": None, "client_encoding": "utf8"},
+            connect_args={**arguments, "client_encoding": "utf8"},
         )
         event.listen(self.engine, "do_connect", lambda _dialect, _record, _given, named: self._connect(named))
         event.listen(self.engine, "checkin", self._close_if_old)
 
     def read(self, work: Callable[[Connection], T]) -> T:
-        with self._checked_out() as connection:
-            self._begin(connection, LONG, idle="0")
+        # It ends with a commit, since psycopg drops its prepared statements at a rollback.
+        with self._checked_out() as connection, connection.begin():
+            # The best plan for a search depends on what is searched for.
+            self._begin(connection, LONG, idle="0", plans="force_custom_plan")
             return work(connection)
 
     def write(
@@ -178,6 +181,8 @@ class Postgres:
                     connection = _Connection.connect(**primary)
         connection = connection or _Connection.connect(**options)
         connection.owner, connection.opened_at = self, began
+        # Planning is half of a short transaction's time, but not every pooler follows prepared statements.
+        connection.prepare_threshold = None if _is_pooled(connection) else _PREPARE_AFTER
         if hasattr(os, "fork"):
             connection.socket_inode = os.fstat(connection.fileno()).st_ino
         _connections.add(ref(connection, _connections.discard))
@@ -185,10 +190,10 @@ class Postgres:
         connection.adapters.register_dumper(list, ListBinaryDumper)
         return connection
 
-    def _begin(self, connection: Connection, patience: float, *, idle: str) -> None:
+    def _begin(self, connection: Connection, patience: float, *, idle: str, plans: str = "auto") -> None:
         driver: Any = connection.connection.driver_connection
         driver.patience = BRIEF  # The first statement shows soon whether the server answers at all.
-        settings = _SETTINGS.format(planner=PLANNER, lock=min(patience, LONG) * 500, idle=idle)
+        settings = _SETTINGS.format(planner=PLANNER, lock=min(patience, LONG) * 500, idle=idle, plans=plans)
         self.server = connection.exec_driver_sql(settings).scalar()
         driver.patience = patience
 
@@ -208,6 +213,13 @@ class Postgres:
 
     def shrink(self, deadline: float) -> bool:
         return False
+
+
+def _is_pooled(connection: _Connection) -> bool:
+    """A pooler makes up the process id that it greets with, since no one process will serve the client."""
+    served_by = connection.execute("SELECT pg_backend_pid()").fetchone()
+    connection.rollback()
+    return served_by != (connection.info.backend_pid,)
 
 
 def _open() -> list[_Connection]:
