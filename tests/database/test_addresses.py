@@ -7,6 +7,7 @@ from contextlib import closing
 import psycopg
 import pydantic
 import pytest
+import trustme
 from django.db import transaction
 from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.ext.asyncio import create_async_engine
@@ -63,6 +64,44 @@ def test_an_engine_that_insists_on_tls_is_not_followed_in_the_clear(
     engine = create(own_postgres.url.replace(":", f"+{driver}:", 1), connect_args=arguments)
     with pytest.raises(OutboxError, match="SSL was required"):
         open_outbox(engine)
+
+
+def context(*, certificate, name):
+    made = ssl.create_default_context()
+    made.check_hostname, made.verify_mode = name, ssl.CERT_REQUIRED if certificate else ssl.CERT_NONE
+    return made
+
+
+def test_the_servers_certificate_is_checked_as_strictly_as_asyncpg_was_told_to(
+    open_outbox, own_postgres, tmp_path, monkeypatch
+):
+    def refusal(given):
+        url = own_postgres.url.replace(":", "+asyncpg:", 1)
+        try:
+            open_outbox(create_async_engine(url, connect_args={"ssl": given}))
+        except OutboxError as error:
+            return str(error)
+        return None
+
+    retry_database_for(monkeypatch, 0)
+    authority, roots = trustme.CA(), tmp_path / "roots.pem"
+    authority.cert_pem.write_to_path(roots)
+    own_postgres.offer_tls(authority.issue_cert("elsewhere.test"))
+
+    assert refusal(context(certificate=False, name=False)) is None
+    for given in (True, context(certificate=True, name=True), context(certificate=True, name=False)):
+        assert "set PGSSLROOTCERT" in refusal(given)
+
+    monkeypatch.setenv("PGSSLROOTCERT", str(roots))
+    assert refusal(context(certificate=True, name=False)) is None
+    assert "does not match host name" in refusal(True)
+
+    own_postgres.offer_tls(authority.issue_cert("127.0.0.1"))
+    assert refusal(True) is None
+
+    monkeypatch.delenv("PGSSLROOTCERT")
+    monkeypatch.setenv("SSL_CERT_FILE", str(roots))  # the system's authorities
+    assert refusal(True) is None
 
 
 @pytest.mark.parametrize("commits", [True, False])

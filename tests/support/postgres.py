@@ -93,6 +93,18 @@ class ThrowawayServer(Server):
         (self._data / "pg_hba.conf").write_text("host all all 127.0.0.1/32 scram-sha-256\n")
         self.start()
 
+    def offer_tls(self, certificate):
+        """`certificate` is trustme's."""
+        pem = self._data / "server.pem"
+        certificate.private_key_and_cert_chain_pem.write_to_path(pem)
+        pem.chmod(0o600)
+        if account := _account():
+            os.chown(pem, account["user"], account["group"])
+        for setting in ("ssl = on", f"ssl_cert_file = '{pem}'", f"ssl_key_file = '{pem}'"):
+            self._execute(f"ALTER SYSTEM SET {setting}")
+        self.stop()
+        self.start()
+
     def crash(self):
         """Quit with no checkpoint, so that the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")

@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import ssl
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -58,8 +59,17 @@ def _tls_options(engine: Any) -> dict[str, str]:
     )
     options = {key: str(value) for key, value in given.items() if key.startswith("ssl") and value}
     if "ssl" in options and not isinstance(given["ssl"], str):
-        options["ssl"] = "require"  # libpq cannot be given the certificates of asyncpg's SSLContext.
+        options |= _as_strict_as(given["ssl"])
     return options
+
+
+def _as_strict_as(context: ssl.SSLContext | bool) -> dict[str, str]:
+    """asyncpg takes a context, or True for the default one. libpq takes authorities only from a file."""
+    if isinstance(context, ssl.SSLContext) and context.verify_mode == ssl.CERT_NONE:
+        return {"ssl": "require"}
+    mode = "verify-full" if getattr(context, "check_hostname", True) else "verify-ca"
+    roots = os.environ.get("PGSSLROOTCERT") or ssl.get_default_verify_paths().cafile
+    return {"ssl": mode} | ({"sslrootcert": roots} if roots else {})
 
 
 def _of_sqlite(name: str, *, uri: bool, mode: object = None) -> str:

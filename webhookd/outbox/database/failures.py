@@ -61,6 +61,9 @@ def explain(error: Exception, url: URL) -> OutboxError:
     if is_read_only(error):
         return OutboxUnavailableError(f"cannot write {describe(url)}: it is read-only, as in a failover")
     lost = not state and isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError)
+    if lost and ("certificate verify failed" in words or "root certificate file" in words):
+        advice = "set PGSSLROOTCERT, or sslrootcert in the URL, to the file of its authority"
+        return OutboxError(f"cannot trust {describe(url)}: {words}; {advice}")
     if lost and any(refusal in words for refusal in _LASTING_REFUSALS):
         return OutboxError(f"cannot open {describe(url)}: {words}; check the database URL")
     if lost and "the database system is" in words:  # starting up, in recovery mode, and the like
