@@ -105,6 +105,7 @@ def test_a_change_of_order_applies_to_the_backlog(each_rig, make_receiver):
     assert (numbers(receiver.requests), receiver.most_in_flight) == (list(range(20)), 1)
 
 
+@pytest.mark.slow
 def test_the_backlog_of_an_entry_that_all_workers_have_dropped_expires(rig, receiver):
     other = {"name": "other", "url": receiver.url, "events": ["nothing"]}
     rig.configure({"url": receiver.url}, other, retention={"failed": "10s"})

@@ -138,10 +138,13 @@ def test_without_its_key_an_endpoints_deliveries_wait(shop, receiver, monkeypatc
 
 def stay_awake(shop, seconds):
     """Time counts toward giving up only while a worker runs."""
-    shop.instance.database.write(
-        lambda c: c.execute(instance.update().values(awake=instance.c.awake + seconds))
-    )
-    shop.advance(seconds)
+
+    def move_both(connection):
+        connection.execute(instance.update().values(awake=instance.c.awake + seconds))
+        shop.clock.advance(seconds)  # A worker must not see that time counted before it has passed.
+
+    shop.instance.database.write(move_both)
+    shop.instance.wake_workers()
 
 
 def retry_for(shop, hours, step=4):
