@@ -87,7 +87,7 @@ def test_the_loop_guard_knows_its_woken_sessions(run):
 
 
 def test_its_events_have_sentences(run):
-    bodies = run(JOB, events=["*"], format="googlechat", rate_limit=None)
+    bodies = run(JOB, events=["*"], format="googlechat", rate_limit=None, order="endpoint")
 
     assert [body["text"].strip("*").partition(" · ")[0] for body in bodies] == [
         "Turn started",
