@@ -3,6 +3,8 @@ import threading
 import time
 from collections import defaultdict
 
+import pytest
+
 from tests.support.receiver import HANG, Reply
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
