@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.waiting import eventually
 from webhookd.outbox.queue import repairs
+from webhookd.signing import new_secret
+from webhookd.transports.client import Client
 
 HOUR, DAY = 3600, 86400
 
@@ -204,3 +206,28 @@ def test_a_batch_stays_whole_when_replays_come_between_its_members(each_rig, rec
     each_rig.drain()
 
     assert members(receiver.requests[3:]) == [[0, 9, 10], [0, 9, 10], [1, 2, 3], [4, 5, 6], [7, 8]]
+
+
+@pytest.mark.parametrize("cause", ["a missing key", "a new filter"])
+def test_a_batch_is_not_sent_without_a_member_until_that_is_on_record(rig, receiver, monkeypatch, cause):
+    """Otherwise a crash would bring the member back, under an id that the receiver has already taken."""
+    entry = {"url": receiver.url, "batch": {"max": 3, "wait": "1h"}}
+    rig.project.dotenv(KEY=new_secret())
+    rig.configure(entry)
+    rig.emit(2)
+    rig.configure(entry, **{"encryption_key_env": "KEY"} if cause == "a missing key" else {})
+    rig.emit(first=2)
+    rig.advance(HOUR)
+    rig.configure(entry | ({"unless": {"extra.n": 2}} if cause == "a new filter" else {}))
+    on_record, attempt = [], Client.attempt
+
+    def watched(*arguments, **options):
+        last = rig.deliveries()[2]
+        on_record.append("held" if last.held else last.state)
+        return attempt(*arguments, **options)
+
+    monkeypatch.setattr(Client, "attempt", watched)
+    rig.start()
+
+    assert members(receiver.wait_for(1)) == [[0, 1]]
+    assert on_record == ["held" if cause == "a missing key" else "cancelled"]

@@ -135,6 +135,10 @@ class Sender:
                     left_out.append(unwanted)
             if not wanted:
                 return left_out[:-1], left_out[-1]
+            # The rest wait until this is on record. After a crash, another worker might send those members
+            # too, under an id that the receiver has taken. What has expired is left out by every worker.
+            if any(each.state != "expired" for each in left_out):
+                return left_out, NotSent(wanted)
             if batch:
                 return left_out, build_batch_request(endpoint, [d.message for d in wanted], batch, now)
             message = wanted[0].message
