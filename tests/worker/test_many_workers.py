@@ -8,6 +8,9 @@ import pytest
 from tests.support.receiver import HANG, Reply
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
+from webhookd.cipher import Cipher
+from webhookd.outbox import workers
+from webhookd.signing import new_secret
 
 
 def start_three(rig):
@@ -124,3 +127,24 @@ def test_the_backlog_of_an_entry_that_all_workers_have_dropped_expires(rig, rece
         return rig.states() == ["expired"]
 
     eventually(has_expired, timeout=40)
+
+
+def test_nothing_is_held_for_a_key_that_a_worker_which_has_just_started_has(each_rig, receiver, monkeypatch):
+    rig, tries, open_payload = each_rig, [], Cipher.open
+    monkeypatch.setattr("webhookd.worker.worker.HEARTBEAT", 3600)  # So that no beat tells of the newcomer.
+    rig.project.dotenv(KEY=new_secret())
+    rig.configure({"url": receiver.url}, encryption_key_env="KEY")
+    (key_id,) = rig.instance.intake.cipher.key_ids
+    rig.pause("ci")
+    rig.emit()
+    rig.configure({"url": receiver.url})
+    rig.start()
+    eventually(lambda: rig.workers[0].worker.idle_for is not None)
+
+    now = rig.clock.now()
+    rig.instance.database.write(lambda c: workers.beat(c, workers.WorkerInfo(7, "new", 1, now, now, key_id)))
+    monkeypatch.setattr(Cipher, "open", lambda *given: tries.append(1) or open_payload(*given))
+    rig.resume("ci")
+
+    eventually(lambda: len(tries) > 1 or rig.deliveries()[0].held)
+    assert rig.deliveries()[0].held is None

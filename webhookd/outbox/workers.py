@@ -78,5 +78,9 @@ def alive(connection: Connection, now: float) -> list[WorkerInfo]:
     return sorted((WorkerInfo(*row) for row in rows), key=lambda worker: worker.started_at)
 
 
+def keys_of(some: Sequence[WorkerInfo]) -> set[str]:
+    return {id for each in some for id in (each.key_ids or "").split()}
+
+
 def remove(connection: Connection, ids: Collection[int]) -> None:
     connection.execute(delete(workers).where(workers.c.id.in_(ids)))

@@ -10,8 +10,9 @@ from webhookd import policy
 from webhookd.errors import OutboxError
 from webhookd.instance import Instance
 from webhookd.intake.accept import Intake
-from webhookd.outbox import Connection
+from webhookd.outbox import Connection, workers
 from webhookd.outbox.queue.claim import MOST_NOTES, Outlook, Served, Turn, look_ahead, record_and_claim
+from webhookd.outbox.queue.leases import NotSent, Report
 from webhookd.outbox.queue.sender_shares import Room
 from webhookd.transports.client import Client
 from webhookd.worker.chores import announce
@@ -169,8 +170,9 @@ class Dispatcher:
             claimed_at = ClaimTime(began, wall, moment.now - monotonic())
             # A long wait for the database was an outage too, which other workers are just coming out of.
             take_over = steady and began - asked_at < RETRY_AFTER
+            checked = self._without_needless_holds(connection, reports, moment.now)
             turn = Turn(
-                self._worker, room, reports, self._unsure, passed_over, resting, self._locked, take_over
+                self._worker, room, checked, self._unsure, passed_over, resting, self._locked, take_over
             )
             served = record_and_claim(connection, turn, self._entries.find, moment)
             self._unsure = self._unsure | {name for name, claim in served.claims.items() if claim.requests}
@@ -188,6 +190,19 @@ class Dispatcher:
         self._notices.notices(served.notices)
         self._learn_from(served, now)
         self._plan_next(served, now)
+
+    def _without_needless_holds(
+        self, connection: Connection, reports: dict[str, list[Report]], now: float
+    ) -> dict[str, list[Report]]:
+        """A hold costs a delivery its place, and a worker with its key may have started since our beat."""
+        if not any(type(each) is NotSent and each.key_id for own in reports.values() for each in own):
+            return reports
+        others = [each for each in workers.alive(connection, now) if each.id != self._worker]
+        keys = self.sender.others_keys = workers.keys_of(others)
+        return {
+            name: [NotSent(r.deliveries) if type(r) is NotSent and r.key_id in keys else r for r in own]
+            for name, own in reports.items()
+        }
 
     def _learn_from(self, served: Served, now: float) -> None:
         entries = self._entries

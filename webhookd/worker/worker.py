@@ -14,7 +14,7 @@ from webhookd import presence
 from webhookd.errors import OutboxError, OutboxUnavailableError
 from webhookd.event import JOB_ALERTS
 from webhookd.instance import Instance
-from webhookd.outbox.workers import HEARTBEAT
+from webhookd.outbox.workers import HEARTBEAT, keys_of
 from webhookd.transports.client import Client
 from webhookd.worker.chores.cleaner import Cleaner, Steps
 from webhookd.worker.chores.heartbeat import Heartbeat
@@ -180,7 +180,7 @@ class Worker:
     async def _beat_once(self, caller: str | None = None) -> None:
         others, replaced = await self._threads.call(self._heartbeat.beat, caller=caller)
         self._dispatcher.workers = len(others) + 1
-        self._dispatcher.sender.others_keys = {id for each in others for id in (each.key_ids or "").split()}
+        self._dispatcher.sender.others_keys = keys_of(others)
         self._dispatcher.look_around(replaced=replaced)
 
     async def _clean(self) -> None:
