@@ -133,7 +133,6 @@ class Postgres:
     def refusal_of_writes(self, connection: Connection) -> str | None:
         if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "off":
             return None
-        connection.invalidate()
         self._leave_standby()
         return "it is read-only, as a standby or a server in failover is"
 
