@@ -8,6 +8,7 @@ import struct
 import subprocess
 import termios
 import threading
+import time
 from contextlib import suppress
 
 import httpx
@@ -87,4 +88,5 @@ class Terminal(subprocess.Popen):
         before = len(self.screen)
         self.press(f"\x1b[200~{line}\x1b[201~")
         self.wait_for(line[-4:], before)
+        time.sleep(0.2)  # The fork takes an Enter within 50 ms of other input for a pasted line break.
         self.press("\r")
