@@ -7,7 +7,7 @@ from tests.support.receiver import Reply
 from tests.support.rig import Rig, RunningWorker, numbers
 from tests.support.waiting import eventually
 from webhookd.clock import Clock
-from webhookd.outbox import entries
+from webhookd.outbox import Database, entries
 from webhookd.outbox.queue.claim import Turn, record_and_claim
 from webhookd.outbox.queue.sender_shares import Room
 from webhookd.worker import send
@@ -101,3 +101,31 @@ def test_leases_that_ran_out_in_an_outage_are_not_taken_at_once(rig, receiver, c
 
     monkeypatch.setattr("webhookd.worker.threads._GRACE", 0)
     assert numbers(receiver.wait_for(2)) == [1, 0]
+
+
+def test_a_turn_from_before_an_outage_takes_no_lease_after_it(rig, receiver, caplog, monkeypatch):
+    monkeypatch.setattr("webhookd.worker.threads._GRACE", 600)
+    monkeypatch.setattr("webhookd.worker.dispatcher.RETRY_AFTER", 600)
+    asked, over, write = threading.Event(), threading.Event(), Database.write
+
+    def keep_turns_waiting(database, work, **options):
+        if "_take_turn" in repr(work):
+            asked.set()
+            over.wait(60)
+        return write(database, work, **options)
+
+    rig.configure({"url": receiver.url})
+    rig.emit()
+    lease_to_another_worker(rig)
+    monkeypatch.setattr(Database, "write", keep_turns_waiting)
+    rig.emit(session="other", first=1)
+    rig.start()
+    assert asked.wait(30)
+    with rig.locked():
+        rig.advance(60)  # A heartbeat falls due, and fails.
+        eventually(lambda: "locked by another process" in caplog.text)
+    over.set()
+    rig.wait_for_attempts(1, place=1)
+
+    assert numbers(receiver.requests) == [1]
+    assert rig.deliveries()[0].attempts == 0

@@ -159,7 +159,7 @@ class Dispatcher:
 
     async def _take_turn(self) -> None:
         senders, intake, asked_at = self._senders, self._entries.intake, monotonic()
-        room, reports, steady = self._room(), senders.take_reports(), self._threads.steady
+        room, reports = self._room(), senders.take_reports()
         passed_over, resting = self._passed_over(asked_at), set(senders.resting)
         if reports:  # One that got nothing must be first in line when results make room.
             passed_over -= self._in_vain.keys() - senders.lines.keys()
@@ -169,7 +169,7 @@ class Dispatcher:
             moment = self._database.moment(connection)
             claimed_at = ClaimTime(began, wall, moment.now - monotonic())
             # A long wait for the database was an outage too, which other workers are just coming out of.
-            take_over = steady and began - asked_at < RETRY_AFTER
+            take_over = self._threads.steady and began - asked_at < RETRY_AFTER
             checked = self._without_needless_holds(connection, reports, moment.now)
             turn = Turn(
                 self._worker, room, checked, self._unsure, passed_over, resting, self._locked, take_over
