@@ -369,7 +369,7 @@ class Queue(RuleBasedStateMachine):
         self.deliver_all()
         self.pass_a_bad_event()
         self.deliver_all()
-        while self.write(lambda connection: retention.make_room(connection, 0)):
+        while self.write(lambda connection: retention.make_room(connection, 0, max_size=0)):
             pass
         assert self.write(lambda c: (capacity.used(c), c.execute(select(schema.events)).all())) == (0, [])
 

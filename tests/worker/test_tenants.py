@@ -1,5 +1,6 @@
 import pytest
 from msgspec.structs import replace
+from sqlalchemy import NullPool, create_engine
 
 from tests.support.receiver import HANG
 from tests.support.rig import Rig
@@ -7,10 +8,11 @@ from tests.support.waiting import eventually
 from webhookd.clock import parse_iso
 from webhookd.event import to_event
 from webhookd.operations import status
-from webhookd.outbox import endpoints, tenants
+from webhookd.outbox import capacity, endpoints, tenants
 from webhookd.outbox.schema import instance
 from webhookd.outbox.tenants import DISABLED_BY_HAND, Definition, StoredEndpoint, new_id
 from webhookd.tenants import endpoints as tenants_endpoints
+from webhookd.worker.chores.cleaner import Cleaner
 
 HOUR, DAY = 3600, 86400
 KEY = "k" * 40
@@ -276,6 +278,32 @@ def test_a_flood_costs_only_its_own_history_when_room_is_short(shop, receiver, f
     assert 30 < len(shop.states(tenant=flooder)) < 120
     assert shop.states(tenant="few") == ["failed"] * 30
     assert shop.states(tenant="other") == ["delivered"] * (30 if flooder == "disabled" else 0)
+
+
+def test_a_flood_that_goes_on_while_room_is_made_costs_others_no_history(shop, make_receiver, monkeypatch):
+    shop.configure(max_size="1MiB")
+    gone, dead = make_receiver(410), make_receiver()
+    dead.down()
+    shop.add("other", gone.url)
+    shop.add("hog", dead.url)
+    shop.order("other")
+    shop.drain()
+    url = shop.settings["database"].replace("postgresql:", "postgresql+psycopg:")
+    engine, look, flooded = create_engine(url, poolclass=NullPool), capacity.marked_wrongly, []
+
+    def flood_after_the_look(connection, pressed):
+        if not flooded:
+            with engine.begin() as theirs:
+                for _ in range(60):
+                    shop.outbox.emit("order.paid", {"text": "x" * 20_000}, tenant="hog", connection=theirs)
+            flooded.append(True)
+        return look(connection, pressed)
+
+    monkeypatch.setattr(capacity, "marked_wrongly", flood_after_the_look)
+    list(Cleaner(shop.instance, worker=1).check())
+
+    assert shop.states(tenant="hog") == ["pending"] * 60
+    assert shop.states(tenant="other") == ["failed"]
 
 
 def test_an_old_failure_does_not_disable_an_endpoint_that_works_again(shop, receiver):

@@ -44,7 +44,8 @@ class Limits:
                         "that is more than the whole outbox holds; raise max_size"
                     ) from None
                 target = min(capacity.PRUNE_FROM * max_size, max_size - lack.likely)
-                if not self._prune_to(target, self._pressure[2].excess):
+                self._pressure = 0.0, 0, Pressure()  # The next try must judge by what pruning saw.
+                if not self._prune_to(target, max_size):
                     raise _full() from None
         return receipts
 
@@ -109,16 +110,20 @@ class Limits:
         skips.note_sources(connection, stale, now)
         self._noted |= dict.fromkeys(stale, now)
 
-    def _prune_to(self, target: float, excess: int) -> bool:
+    def _prune_to(self, target: float, max_size: int) -> bool:
         """False if there is no point in trying the write again."""
         pruned = False
-        while self._database.write(lambda connection: retention.make_room(connection, target, excess)):
+        while self._database.write(lambda connection: retention.make_room(connection, target, max_size)):
             pruned = True
         if pruned:
             return True
         # Another process may be pruning, or may just have finished.
         time.sleep(0.01)
-        return self._database.read(lambda c: retention.has_history(c) or capacity.used(c) <= target + excess)
+        return self._database.read(
+            lambda c: (
+                retention.has_history(c) or capacity.used(c) <= target + capacity.tenants_excess(c, max_size)
+            )
+        )
 
 
 def _refusal(events: list[Prepared], receipts: list[Receipt]) -> OutboxFullError | None:

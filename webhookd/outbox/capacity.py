@@ -40,6 +40,10 @@ _parts = union_all(
 _BACKLOGS = select(
     _parts.c.name, func.max(_parts.c.tenant), func.sum(_parts.c.backlog), func.max(_parts.c.stalled)
 ).group_by(_parts.c.name)
+_TENANTS_BACKLOGS = union_all(
+    select(func.sum(_e.backlog)).where(_e.backlog != 0, _e.tenant.is_not(None)),
+    select(func.sum(arrivals.c.backlog)).where(arrivals.c.tenant.is_not(None)),
+)
 
 
 class NoRoom(Exception):
@@ -89,6 +93,12 @@ def pressure(connection: Connection, stored: int, max_size: int, now: float) -> 
         return Pressure()
     rows = connection.execute(_BACKLOGS, {"soon": now + _STALLED_FOR})
     return judge([Backlog(n, t, int(size), bool(s)) for n, t, size, s in rows], stored, max_size)
+
+
+def tenants_excess(connection: Connection, max_size: int) -> int:
+    """As `Pressure.excess`, at this moment."""
+    backlog = sum(int(part or 0) for part in connection.scalars(_TENANTS_BACKLOGS))
+    return max(backlog - int(TENANTS_SHARE * max_size), 0)
 
 
 def may_press(stored: int, max_size: int) -> bool:

@@ -119,7 +119,7 @@ def has_history(connection: Connection) -> bool:
     return bool(_first_of(connection, [_OVERFLOW, *_HISTORY], 1))
 
 
-def make_room(connection: Connection, target: float, tenants_excess: int = 0) -> int:
+def make_room(connection: Connection, target: float, max_size: int) -> int:
     """Above `target` bytes, delete one batch of history, however young. Returns how many deliveries went.
 
     What an endpoint could not collect goes first, and then a disabled endpoint's flood. Nothing else makes
@@ -129,7 +129,8 @@ def make_room(connection: Connection, target: float, tenants_excess: int = 0) ->
     if (excess := capacity.used(connection) - target) <= 0:
         return 0
     if not (candidates := _first_of(connection, [_OVERFLOW], BATCH) or _flood(connection, target)):
-        excess -= tenants_excess
+        # It is read after the size, so that a flood that goes on meanwhile is not blamed on history.
+        excess -= capacity.tenants_excess(connection, max_size)
         candidates = _first_of(connection, _HISTORY, BATCH) if excess > 0 else ()
     sizes = dict(connection.execute(_SIZES, {"seqs": candidates}).all())
     freed = accumulate((sizes.get(seq, 0) + capacity.ROW_BYTES for seq in candidates), initial=0)

@@ -74,7 +74,7 @@ class Cleaner:
             if wrong := database.read(partial(capacity.marked_wrongly, pressed=pressed)):
                 database.write(partial(mark, wrong, pressed))
             target = capacity.PRUNE_FROM * max_size
-            if not database.write(partial(retention.make_room, target=target, tenants_excess=pressed.excess)):
+            if not database.write(partial(retention.make_room, target=target, max_size=max_size)):
                 break
             yield []
         stopped = set(pressed.stopped)
