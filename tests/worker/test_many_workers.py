@@ -9,6 +9,8 @@ from tests.support.receiver import HANG, Reply
 from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
 from webhookd.cipher import Cipher
+from webhookd.event import to_event
+from webhookd.intake.limits import Limits
 from webhookd.outbox import workers
 from webhookd.signing import new_secret
 
@@ -148,3 +150,38 @@ def test_nothing_is_held_for_a_key_that_a_worker_which_has_just_started_has(each
 
     eventually(lambda: len(tries) > 1 or rig.deliveries()[0].held)
     assert rig.deliveries()[0].held is None
+
+
+@pytest.mark.parametrize("second", ["readable", "new, and under the same key"])
+def test_nothing_overtakes_a_delivery_whose_hold_turns_out_needless(each_rig, receiver, monkeypatch, second):
+    rig, tries, open_payload = each_rig, [], Cipher.open
+    monkeypatch.setattr("webhookd.worker.worker.HEARTBEAT", 3600)  # So that no beat tells of the newcomer.
+    monkeypatch.setattr("webhookd.outbox.queue.choice.CLAIM_AHEAD", 60)  # So that one claim takes both.
+    entry, key = {"url": receiver.url}, {"encryption_key_env": "KEY"}
+    rig.project.dotenv(KEY=new_secret())
+    rig.configure(entry)
+    rig.emit()
+    rig.drain()
+    rig.pause("ci")
+    rig.configure(entry, **key)
+    (key_id,) = rig.instance.intake.cipher.key_ids
+    with_key = rig.instance.intake
+    rig.emit(first=1)
+    rig.configure(entry)
+    rig.start()
+    eventually(lambda: rig.workers[0].worker.idle_for is not None)
+    intake = rig.instance.intake if second == "readable" else with_key
+    event = to_event({"hook_event_name": "ping", "session_id": "s", "extra": {"n": 2}}, via="api")
+    Limits(rig.instance.database, rig.clock).accept(intake, [event], spooled=False)
+
+    now = rig.clock.now()
+    rig.instance.database.write(lambda c: workers.beat(c, workers.WorkerInfo(7, "new", 1, now, now, key_id)))
+    monkeypatch.setattr(Cipher, "open", lambda *given: tries.append(1) or open_payload(*given))
+    rig.resume("ci")
+    eventually(lambda: len(tries) > 1)
+    rig.stop()
+    rig.configure(entry, **key)
+    rig.advance(3)
+    rig.start()
+
+    assert numbers(receiver.wait_for(3)) == [0, 1, 2]

@@ -39,8 +39,9 @@ class ClaimTime(NamedTuple):
     arrived: float = 0.0  # when the senders got the claim, by the monotonic clock
 
 
-class Paced(Protocol):
+class InLine(Protocol):
     next_start: float
+    held_lanes: set[int]
 
 
 class Sender:
@@ -53,7 +54,7 @@ class Sender:
         self._complained_at: dict[str, float] = {}
 
     async def send(
-        self, deliveries: list[Leased], claimed_at: ClaimTime, line: Paced, report: Callable[[Report], None]
+        self, deliveries: list[Leased], claimed_at: ClaimTime, line: InLine, report: Callable[[Report], None]
     ) -> Report:
         """Returns the request's report. `report` gets those on a batch's unwanted members, or on a cancel."""
         began, first = None, deliveries[0]
@@ -70,6 +71,14 @@ class Sender:
                 deliveries = [delivery for delivery in deliveries if delivery.seq not in gone]
                 for each in left_out:
                     report(each)
+            if isinstance(request, NotSent) and request.state == "held":
+                if first.lane is not None:
+                    line.held_lanes.add(first.lane)
+                return request
+            # A hold is dropped if a worker with the key turns up. Until it is recorded, only holds follow it.
+            if first.lane in line.held_lanes:
+                line.held_lanes.remove(first.lane)
+                return NotSent(deliveries)
             if isinstance(request, NotSent):
                 return request
             if gap:

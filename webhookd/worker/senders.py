@@ -35,6 +35,7 @@ class Line:
         self.claim_at_count = -1  # A claim is due when `count` falls to this; -1 if it would get nothing.
         self.failures = 0  # in a row
         self.unrecorded_since = self.next_start = 0.0
+        self.held_lanes: set[int] = set()  # Those whose last request was held for a key.
         self.last: Claim | None = None
         self.claimed_at: dict[int, ClaimTime] = {}  # by token
         self._unfinished: Counter[int] = Counter()  # by token
