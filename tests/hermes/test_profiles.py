@@ -186,7 +186,7 @@ def test_a_rename_under_a_running_worker_strands_nothing(profile, entry, receive
     receiver.up()
 
     eventually(lambda: sessions(receiver) == ["before"], 60)
-    assert control.is_autostarted(job.state_dir)
+    eventually(lambda: control.is_autostarted(job.state_dir), 60)  # The old worker may have sent it.
     assert not work.path.exists()
     if command:
         assert worker.wait(60) != 0

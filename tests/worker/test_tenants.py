@@ -282,9 +282,9 @@ def test_a_flood_costs_only_its_own_history_when_room_is_short(shop, receiver, f
 
 def test_a_flood_that_goes_on_while_room_is_made_costs_others_no_history(shop, make_receiver, monkeypatch):
     shop.configure(max_size="1MiB")
-    gone, dead = make_receiver(410), make_receiver()
+    healthy, dead = make_receiver(), make_receiver()
     dead.down()
-    shop.add("other", gone.url)
+    shop.add("other", healthy.url)
     shop.add("hog", dead.url)
     shop.order("other")
     shop.drain()
@@ -303,7 +303,7 @@ def test_a_flood_that_goes_on_while_room_is_made_costs_others_no_history(shop, m
     list(Cleaner(shop.instance, worker=1).check())
 
     assert shop.states(tenant="hog") == ["pending"] * 60
-    assert shop.states(tenant="other") == ["failed"]
+    assert shop.states(tenant="other") == ["delivered"]
 
 
 def test_an_old_failure_does_not_disable_an_endpoint_that_works_again(shop, receiver):

@@ -28,9 +28,16 @@ def rows(page):
 
 
 def rest_on(page, locator):
+    top = page.evaluate("scrollY")
     locator.hover()
     box = eventually(locator.bounding_box)  # None, if the page is replaced at that moment
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    # While a new button ignores the pointer, Playwright scrolls about to reach it. A person would not.
+    y = box["y"] + box["height"] / 2
+    if 0 < (unscrolled := y + page.evaluate("scrollY") - top) < page.viewport_size["height"]:
+        page.evaluate("top => scrollTo(scrollX, top)", top)
+        y = unscrolled
+    page.mouse.move(x := box["x"] + box["width"] / 2, y)
+    return x, y
 
 
 def next_update(page):
