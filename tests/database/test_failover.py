@@ -53,14 +53,17 @@ def test_the_primary_is_found_among_hosts_that_the_url_does_not_show(
 def test_a_worker_warns_of_a_failover_that_lost_less_than_a_heartbeat(cluster, configure, project, receiver):
     with Outbox.from_config(configure(cluster.url)) as outbox:
         worker = project.start("run")
-        outbox.emit("kept")
+        # The standby may miss that the first was delivered. Only a session puts its repeat before the last.
+        outbox.emit("kept", session_id="s")
         receiver.wait_for(1)
         cluster.lag()
-        outbox.emit("lost")
+        outbox.emit("lost", session_id="s")
         cluster.fail_over()
         worker.wait_for("has failed over")
-        outbox.emit("after")
-        eventually(lambda: receiver.requests[-1].json["hook_event_name"] == "after")
+        outbox.emit("after", session_id="s")
+        eventually(lambda: not outbox.deliveries(state="pending"))
+    arrived = [request.json["hook_event_name"] for request in receiver.requests]
+    assert arrived[-1] == "after", (arrived, worker.output)
     assert WARNING in worker.output and "nothing is lost" not in worker.output
     assert WARNING in findings(project)
 

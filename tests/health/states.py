@@ -106,6 +106,7 @@ def in_quiet_hours(scene):
 def waiting_for_its_batch(scene):
     scene.send(batch={"at": f"{datetime.now(UTC) + timedelta(hours=2):%H:%M}", "tz": "UTC"})
     scene.work(after=600)
+    scene.until(waiting="waiting for the next batch")  # Only a worker's turn finds that it is not full.
 
 
 @state("ok", "paused", "pending")
