@@ -51,8 +51,9 @@ def test_plans_that_were_made_for_empty_tables_do_not_walk_a_backlog(
 
     def trickle(count):
         for _ in range(count):
+            before = len(receiver.requests)
             rig.emit(session="trickle")
-            receiver.wait_for(len(receiver.accepted) + 1)
+            receiver.wait_for(before + 1)
 
     monkeypatch.setattr("webhookd.worker.worker.HEARTBEAT", 3600)  # It would mend the estimates, but late.
     engine = create_engine(postgres_url.replace("://", "+psycopg://", 1))
@@ -62,9 +63,8 @@ def test_plans_that_were_made_for_empty_tables_do_not_walk_a_backlog(
         for table in metadata.tables:
             admin.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
         rig.start()
-        if tables != "new":
-            trickle(3 if tables == "short" else 0)
-            admin.execute("VACUUM ANALYZE")
+        trickle(3 if tables == "short" else 0)
+        admin.execute("VACUUM ANALYZE")
         trickle(25)
 
         monkeypatch.setattr(dispatcher, "record_and_claim", counted)
