@@ -98,7 +98,12 @@ def pressure(connection: Connection, stored: int, max_size: int, now: float) -> 
 def tenants_excess(connection: Connection, max_size: int) -> int:
     """As `Pressure.excess`, at this moment."""
     backlog = sum(int(part or 0) for part in connection.scalars(_TENANTS_BACKLOGS))
-    return max(backlog - int(TENANTS_SHARE * max_size), 0)
+    return max(-_left_of_share(backlog, max_size), 0)
+
+
+def _left_of_share(backlog: int, max_size: int) -> int:
+    """Negative once tenants' backlogs are past their share."""
+    return int(TENANTS_SHARE * max_size) - backlog
 
 
 def may_press(stored: int, max_size: int) -> bool:
@@ -109,7 +114,7 @@ def may_press(stored: int, max_size: int) -> bool:
 def judge(backlogs: Collection[Backlog], stored: int, max_size: int) -> Pressure:
     """Which endpoints must stop collecting."""
     theirs, own = [b for b in backlogs if b.tenant is not None], [b for b in backlogs if b.tenant is None]
-    left = int(TENANTS_SHARE * max_size) - sum(each.size for each in theirs)
+    left = _left_of_share(sum(each.size for each in theirs), max_size)
     excess, most = max(-left, 0), max(_TIMES_WHAT_IS_LEFT * left, 0)
     large = max((each.size for each in theirs), default=0) / 2
     stopped = [each for each in theirs if each.size > most and (each.stalled or each.size >= large)]

@@ -78,6 +78,10 @@ def alive(connection: Connection, now: float) -> list[WorkerInfo]:
     return sorted((WorkerInfo(*row) for row in rows), key=lambda worker: worker.started_at)
 
 
+def others(connection: Connection, worker: int, now: float) -> list[WorkerInfo]:
+    return [each for each in alive(connection, now) if each.id != worker]
+
+
 def keys_of(some: Sequence[WorkerInfo]) -> set[str]:
     return {id for each in some for id in (each.key_ids or "").split()}
 

@@ -197,8 +197,7 @@ class Dispatcher:
         """A hold costs a delivery its place, and a worker with its key may have started since our beat."""
         if not any(type(each) is NotSent and each.key_id for own in reports.values() for each in own):
             return reports
-        others = [each for each in workers.alive(connection, now) if each.id != self._worker]
-        keys = self.sender.others_keys = workers.keys_of(others)
+        keys = self.sender.others_keys = workers.keys_of(workers.others(connection, self._worker, now))
         return {
             name: [NotSent(r.deliveries) if type(r) is NotSent and r.key_id in keys else r for r in own]
             for name, own in reports.items()

@@ -160,7 +160,7 @@ class _Found:
 def _find_own(instance: Instance, worker: int, connection: Connection) -> _Found:
     found, names = _Found(instance, connection), endpoints.own_with_backlog(connection)
     found.to_end += overdue.keyless(connection, found.keep, found.moment.now)
-    others = {each.id for each in workers.alive(connection, found.moment.now)} - {worker}
+    others = {each.id for each in workers.others(connection, worker, found.moment.now)}
     for name, state in endpoints.states(connection, names).items():
         entry = instance.config.endpoints.get(name)
         # A worker whose config is not the one in force leaves the endpoint to those that have it.

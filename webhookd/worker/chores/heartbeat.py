@@ -44,8 +44,7 @@ class Heartbeat:
                 workers.remove(connection, dead)
                 endpoints.end_leases(connection, dead, now)
             estimates.correct(connection)  # A vacuum may have kept whoever filled the queue from it.
-            others = [each for each in workers.alive(connection, now) if each.id != self._id]
-            return others, awake, now, restored
+            return workers.others(connection, self._id, now), awake, now, restored
 
         alive, self._awake, self._beat_at, restored = database.write(write)
         for worker in dead:
