@@ -62,6 +62,7 @@ def phone(home, tmp_path):
 
 
 def pass_minutes(rig, minutes):
+    """A worker that Hermes started keeps the real time, so to the rig's its leases have all run out."""
     for _ in range(minutes):
         rig.advance(60)
         rig.instance.jobs.look()
@@ -88,6 +89,7 @@ def test_a_failed_job_and_a_failed_script_each_reach_the_phone_once(home, phone,
     (home.path / "cron" / ".tick.lock").unlink()  # No scheduler has run here, and so none can stop.
     with Rig(home) as rig:
         rig.open()
+        eventually(lambda: rig.states(endpoint="phone").count("delivered") >= 2)
         pass_minutes(rig, 15)
         assert {each.name for each in rig.agents().jobs} >= {"News", "Stock"}
         rig.drain()
@@ -108,11 +110,11 @@ def test_the_gateway_has_a_new_job_watched_and_its_end_reaches_the_phone_once(ho
     gateway.stop()
 
     assert "a worker is watching 1 cron job" in [each.message for each in home.findings()]
+    control.stop(home.state_dir)
+    assert any(each.message.startswith("no worker is watching 1 cron job") for each in home.findings())
     with Rig(home) as rig:
         rig.open()
         pass_minutes(rig, 30)
         rig.drain()
     [(title, text)] = phone()
     assert title.startswith("The cron scheduler is not running") and '"Hello"' in text
-    control.stop(home.state_dir)
-    assert any(each.message.startswith("no worker is watching 1 cron job") for each in home.findings())
