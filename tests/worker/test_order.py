@@ -1,12 +1,14 @@
-"""Order through an outage, and past an event that can never be delivered."""
+"""Order through an outage and a deploy, and past an event that can never be delivered."""
 
 from collections import defaultdict
 
 import pytest
 
+from tests.support.project import Project
 from tests.support.receiver import RESET
-from tests.support.rig import numbers
+from tests.support.rig import Rig, numbers
 from tests.support.waiting import eventually
+from webhookd.outbox.queue import claim
 
 
 def by_session(requests):
@@ -81,3 +83,64 @@ def test_an_event_that_comes_long_after_a_bad_one_does_not_wait_for_its_backoff(
 
     each_rig.emit(2, first=1)
     assert numbers(receiver.wait_for(2, accepted=True)) == [1, 2]
+
+
+@pytest.fixture(params=["session", "endpoint", "batch"])
+def halves(request, each_rig, database_url, receiver, tmp_path):
+    """Two processes that differ in `order`. The second has had a worker, which knows the receiver's pace."""
+    keys = {"batch": {"wait": 0.001}} if request.param == "batch" else {"order": request.param}
+    other = {"name": "other", "url": receiver.url, "events": ["filler"]}
+    entry = {"url": receiver.url, "events": ["ping"]}
+    with Project(tmp_path / "old") as project, Rig(project, database=database_url, instance="shop") as old:
+        old.configure(entry | {"order": "endpoint" if request.param == "session" else "session"})
+        each_rig.configure(entry | keys, other, instance="shop")
+        each_rig.pause("other")
+        each_rig.emit(30, first=-30)
+        each_rig.drain()
+        receiver.requests.clear()
+        yield old, each_rig
+
+
+def arrived(receiver):
+    bodies = [each.json if isinstance(each.json, list) else [each.json] for each in receiver.requests]
+    return [event["extra"]["n"] for body in bodies for event in body]
+
+
+def test_an_event_queued_under_another_order_is_not_passed_while_its_note_waits_its_turn(halves, receiver):
+    old, new = halves
+    new.emit(first=0)
+    for session in range(claim.MOST_NOTES // 500):
+        new.accept([{"hook_event_name": "filler", "session_id": f"{session}.{n}"} for n in range(500)])
+    old.emit(first=1)
+    new.emit(first=2)
+    new.drain()
+
+    assert arrived(receiver) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+@pytest.mark.parametrize("paused", [False, True], ids=["running", "paused"])
+def test_an_event_queued_under_another_order_is_not_passed_when_it_commits_during_a_turn(
+    halves, receiver, monkeypatch, paused
+):
+    (old, new), record, late = halves, claim.record, [1]
+
+    def record_while_both_emit(*arguments):
+        if late:
+            old.emit(first=late.pop())
+            new.emit(first=2)
+        record(*arguments)
+
+    def answer(_):
+        if paused:
+            new.pause("ci")
+        return 200
+
+    monkeypatch.setattr(claim, "record", record_while_both_emit)
+    receiver.script(answer)
+    new.emit(first=0)
+    new.drain()
+    new.resume("ci")
+    new.drain()
+
+    assert arrived(receiver) == [0, 1, 2]

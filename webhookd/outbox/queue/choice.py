@@ -145,6 +145,17 @@ class Choice:
             self.requests.append(request)
         memory.left -= counted - had
 
+    def leave_newer_than(self, seq: int) -> None:
+        """A lane ends before its first request that has such a row."""
+        kept, ended = [], set()
+        for request in self.requests:
+            if (lane := request[0].lane) is not None and (lane in ended or request[-1].seq > seq):
+                ended.add(lane)
+                self.next_due = self._now
+            else:
+                kept.append(request)
+        self.requests = kept
+
     def _requests(
         self, first: Candidate | None, behind: list[Candidate], count: int, members: Members
     ) -> list[list[Candidate]]:

@@ -321,6 +321,9 @@ def _choose(
     for name, each in choices.items():
         if each.limit:
             each.take_followers(followers.get(name, {}), members, memory[answering[name]])
+    taking = [each.state for each in choices.values() if each.requests]
+    for name, seq in order.oldest_uncorrected(connection, taking).items():
+        choices[name].leave_newer_than(seq)
     gathering = [(each.gathering.seq, each.next_due) for each in choices.values() if each.gathering]
     update_rows(connection, queue, "seq due_at", gathering)
 

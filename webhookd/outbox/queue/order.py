@@ -15,7 +15,7 @@ from webhookd.config.model import Order
 from webhookd.outbox.database.dialect import among, read_plain, update_rows
 from webhookd.outbox.endpoints import EndpointState
 from webhookd.outbox.queue.for_each import ForEach, Key
-from webhookd.outbox.schema import AHEAD, AT_ONCE, BLOCKED, READY, queue
+from webhookd.outbox.schema import AHEAD, AT_ONCE, BLOCKED, READY, arrivals, queue
 
 Lane = tuple[str, int | None]  # An endpoint's name, and a lane of it. None is for those that have no order.
 
@@ -39,7 +39,7 @@ _PROMOTE = ForEach.update(
     FOLLOWERS,
     keys=f"NOT EXISTS (SELECT 1 FROM webhookd_queue WHERE {IN_LANE} = {READY})",
 )
-_DEMOTE = ForEach.update(f"phase = {BLOCKED}, due_at = NULL", f"{IN_LANE} = {READY}")
+_DEMOTE = ForEach.update(f"phase = {BLOCKED}, due_at = NULL", f"{IN_LANE} = {READY} AND seq > k.seq")
 _RETRIES_DUE = ForEach.update(
     f"due_at = {_DUE_AGAIN}, retry_at = NULL",
     f"endpoint = k.endpoint AND due_at > {AT_ONCE} AND due_at <= :now ORDER BY due_at LIMIT {PART}",
@@ -54,6 +54,13 @@ _MAKE_DUE = (
 _ARRIVED = select(_q.seq, _q.session).where(
     _q.endpoint == bindparam("name"), _q.lane == bindparam("lane"), _q.phase == BLOCKED
 )
+# Here a key's `lane` and `seq` are the two ends of a range of lanes.
+_ANY_IN_LANES = ForEach.select(
+    "endpoint", "endpoint = k.endpoint AND lane BETWEEN k.lane AND k.seq ORDER BY lane, phase, seq LIMIT 1"
+)
+_WRONG_LANES = {"session": (0, 0), "endpoint": (1, 2**56)}
+_NOTED = select(*arrivals.c["endpoint", "lane"]).where(among(arrivals.c.endpoint, "names")).distinct()
+_OLDEST = ForEach.select("endpoint seq", FOLLOWERS)
 _NEXT_PART = (
     select(*_q["seq", "phase", "lane", "session", "retry_at", "batch"])
     .where(_q.endpoint == bindparam("name"), _q.seq > bindparam("after"))
@@ -143,19 +150,44 @@ def correct_lanes(
 
     Otherwise a session would be in two lanes, and one could overtake the other.
     """
-    joined = set(lanes)
+    joined, oldest = set(lanes), dict[Lane, int]()
     for name, lane in lanes:
         state = states[name]
-        if lane is None or state.ordering in (None, "none") or state.reorder_after is not None:
-            continue
-        order: Order = "session" if state.ordering == "session" else "endpoint"
-        if lane_of(order, lane) != lane and lane not in state.leased_lanes():
+        if (order := _order_in_force(state)) and _is_wrong(order, lane) and lane not in state.leased_lanes():
             rows = read_plain(connection, _ARRIVED, {"name": name, "lane": lane})
             moved = [(seq, new, *place(new)) for seq, session in rows for new in [lane_of(order, session)]]
             update_rows(connection, queue, "seq lane phase due_at", moved)
             joined.remove((name, lane))  # A row that joins it just now must wait for its own note.
-            joined |= {(name, row[1]) for row in moved}
-    return joined
+            for seq, new, *_ in moved:
+                oldest[name, new] = min(seq, oldest.get((name, new), seq))
+    # A newer row may have been made ready before these were found.
+    _DEMOTE.run(connection, [Key(*key[:2], oldest[key[:2]]) for key in _not_leased(oldest, states)])
+    return joined | oldest.keys()
+
+
+def oldest_uncorrected(connection: Connection, states: Iterable[EndpointState]) -> dict[str, int]:
+    """By endpoint, the oldest row that `correct_lanes` has yet to move, since no turn has read its note.
+
+    Call it after reading what to claim, so that it sees all that was committed before any of that.
+    """
+    orders = {s.name: order for s in states if s.tenant is None and (order := _order_in_force(s))}
+    ranges = [Key(name, *_WRONG_LANES[order]) for name, order in orders.items()]
+    if not (names := [row[0] for row in _ANY_IN_LANES.run(connection, ranges)]):
+        return {}
+    noted = connection.execute(_NOTED, {"names": names}).all()
+    wrong = [Key(name, lane) for name, lane in noted if _is_wrong(orders[name], lane)]
+    return dict(sorted(map(tuple, _OLDEST.run(connection, wrong, limit=1)), reverse=True))
+
+
+def _order_in_force(state: EndpointState) -> Order | None:
+    """None if it has no lanes, or its whole backlog is being moved."""
+    if state.ordering in (None, "none") or state.reorder_after is not None:
+        return None
+    return "session" if state.ordering == "session" else "endpoint"
+
+
+def _is_wrong(order: Order, lane: int | None) -> bool:
+    return lane is not None and lane_of(order, lane) != lane
 
 
 def _not_leased(lanes: Iterable[Lane], states: Mapping[str, EndpointState]) -> list[Key]:
