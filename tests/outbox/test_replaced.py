@@ -20,6 +20,7 @@ from webhookd import OutboxError
 from webhookd.instance import Instance
 from webhookd.operations.status import status
 from webhookd.outbox import schema
+from webhookd.worker.chores.heartbeat import Heartbeat
 
 STORED = Path(__file__).parents[1] / "stored" / "1.0.0"
 WARNING = "earlier events may be missing"
@@ -306,3 +307,22 @@ def test_a_process_that_starts_after_the_outbox_vanished_reports_it_for_a_day(
         assert "starts again empty" in caplog.text
         each_rig.clock.advance(86401)
         assert not is_reported(instance)
+
+
+def test_a_beat_that_is_late_for_a_workers_stop_is_not_taken_for_a_restore(each_rig, receiver, monkeypatch):
+    beat, begun = Heartbeat.beat, threading.Event()
+
+    def late(heartbeat):
+        begun.set()
+        eventually(lambda: not each_rig.status().workers)
+        return beat(heartbeat)
+
+    each_rig.configure({"url": receiver.url})
+    each_rig.start()
+    eventually(lambda: each_rig.workers[0].worker.idle_for is not None)
+    monkeypatch.setattr(Heartbeat, "beat", late)
+    each_rig.advance(5)
+    assert begun.wait(60)
+    each_rig.stop()
+
+    assert (each_rig.status().findings, each_rig.status().workers) == ([], [])

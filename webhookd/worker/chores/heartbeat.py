@@ -19,6 +19,7 @@ class Heartbeat:
         self._started_at: float | None = None
         self._awake, self._beat_at = 0.0, -math.inf
         self._openings = 0
+        self._has_left = False
 
     def beat(self) -> tuple[list[workers.WorkerInfo], bool]:
         """Returns the other live workers, and whether the outbox is another one than at the last beat."""
@@ -28,6 +29,8 @@ class Heartbeat:
         def write(connection: Connection) -> tuple[list[workers.WorkerInfo], float, float, bool]:
             awake, beat_at = workers.last_beat(connection)
             now = database.moment(connection).now
+            if self._has_left:  # A beat that was under way would take the missing row for a restore.
+                return [], awake, now, False
             self._started_at = self._started_at or now
             # The time for which workers have run only grows, and a worker's row outlasts a short silence.
             recent = 0 <= now - self._beat_at < workers.SILENCE
@@ -53,6 +56,11 @@ class Heartbeat:
         return alive, restored or reopened
 
     def leave(self, unrecorded: bool) -> None:
-        self._database.write(lambda connection: workers.remove(connection, [self._id]))
+        def write(connection: Connection) -> None:
+            workers.last_beat(connection)  # This waits for a beat that has not seen `_has_left`.
+            workers.remove(connection, [self._id])
+
+        self._has_left = True
+        self._database.write(write)
         if unrecorded:
             self._database.write(lambda c: endpoints.end_leases(c, [self._id], self._database.moment(c).now))
