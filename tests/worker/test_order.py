@@ -39,7 +39,9 @@ def test_lanes_hold_through_an_outage_but_for_the_next_in_line(each_rig, make_re
     assert set(numbers(receiver.requests)) == {0, 1}
 
     receiver.default = 200
-    eventually(lambda: each_rig.advance(30) or len(receiver.accepted) == 6 * sessions)
+    each_rig.advance(150)
+    # In larger steps, every claim of a slow machine would be too old to send by the time it was made.
+    eventually(lambda: each_rig.advance(1) or len(receiver.accepted) == 6 * sessions)
     for arrived in by_session(receiver.accepted).values():
         assert arrived in ([0, 1, 2, 3, 4, 5], [1, 0, 2, 3, 4, 5])
 

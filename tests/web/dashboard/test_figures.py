@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.waiting import eventually
 from tests.web.dashboard.customers import text_of
-from tests.web.served import entry
+from tests.web.served import FOR_TENANTS, entry
 from webhookd.operations import log
 from webhookd.tenants import endpoints as tenants
 
@@ -66,7 +66,8 @@ def test_every_figure_opens_the_rows_that_it_counts(serve_tenants, customer_of, 
 
 
 def test_tenants_in_trouble_are_listed(serve_tenants, customer_of, make_receiver, database_url):
-    client = serve_tenants(database=database_url)
+    retry = {"final_statuses": [400], "first_delay": "1h"}
+    client = serve_tenants(database=database_url, tenants=FOR_TENANTS["tenants"] | {"retry": retry})
     answers = {"fine": 200, "refuses": 400, "is-down": 503, "is-choosy": 422, "is-gone": 410, "left": 400}
     for tenant, status in answers.items():
         client.add_endpoint(tenant, make_receiver(status).url)
