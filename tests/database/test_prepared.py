@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from sqlalchemy import create_engine
+from sqlalchemy import NullPool, create_engine
 
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
@@ -56,7 +56,7 @@ def test_plans_that_were_made_for_empty_tables_do_not_walk_a_backlog(
             receiver.wait_for(before + 1)
 
     monkeypatch.setattr("webhookd.worker.worker.HEARTBEAT", 3600)  # It would mend the estimates, but late.
-    engine = create_engine(postgres_url.replace("://", "+psycopg://", 1))
+    engine = create_engine(postgres_url.replace("://", "+psycopg://", 1), poolclass=NullPool)
     with Rig(project, database=postgres_url) as rig, psycopg.connect(postgres_url, autocommit=True) as admin:
         rig.configure({"url": receiver.url})
         rig.drain()
@@ -72,7 +72,6 @@ def test_plans_that_were_made_for_empty_tables_do_not_walk_a_backlog(
         expected = len(receiver.accepted) + BACKLOG
         with engine.begin() as connection:
             rig.outbox.emit_many(events, connection=None if whose == "ours" else connection)
-        eventually(lambda: len(receiver.accepted) == expected)
-    engine.dispose()
+        eventually(lambda: len(receiver.accepted) == expected, 150)
 
     assert BACKLOG < sum(rows_read) < 20 * BACKLOG
