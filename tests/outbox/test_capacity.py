@@ -93,7 +93,7 @@ def test_a_worker_prunes_each_state_after_its_own_retention(each_rig, receiver):
 
 
 def test_an_id_is_remembered_for_a_week_whatever_the_retention(each_rig, receiver):
-    each_rig.configure({"url": receiver.url}, retention={"delivered": "1s"})
+    each_rig.configure({"url": receiver.url}, retention={"delivered": "1h"})
     each_rig.emit(event_id="key")
     each_rig.drain()
     each_rig.advance(6 * DAY)
