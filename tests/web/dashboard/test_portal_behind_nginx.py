@@ -81,6 +81,9 @@ def test_a_customer_adds_a_url_and_sees_it_through_to_deleting_it(
     receiver.script(Reply(400, {"error": "no such order"}))
     customer = customer_of(service)
     customer.gets_event("order.paid", extra={"order": 7})
+    expect(page.locator(".deliveries .badge")).to_be_visible()
+    customer.wait_for(1, "failed")
+    page.reload()  # The empty list filled by itself, but one with rows stands still.
     expect(page.locator(".deliveries .badge")).to_have_text("Failed")
     sees("Deliveries")
     follow(page, "order.paid")
