@@ -244,6 +244,26 @@ def test_a_worker_goes_on_after_a_file_with_a_rollback_journal_is_copied_over(pr
         goes_on_and_says_so(rig, receiver, caplog)
 
 
+@pytest.mark.parametrize("writes", [1, 3])
+def test_no_page_of_a_file_that_was_copied_over_is_written_back(project, receiver, writes):
+    file, backup = project.path / "outbox.db", project.path / "backup.db"
+    with Rig(project, database="outbox.db?journal=delete") as ours, Rig(project) as theirs:
+        ours.configure({"url": receiver.url})
+        theirs.open()
+        ours.emit(first=0)
+        theirs.emit(first=1)
+        shutil.copy(file, backup)
+        for n in range(writes):
+            ours.emit(first=10 + n)
+        shutil.copy(backup, file)
+        for n in range(writes):  # The file then counts as many changes as when we last looked at it.
+            theirs.emit(first=20 + n)
+        ours.emit(first=30)
+
+        assert stored(file) == [0, 1, *range(20, 20 + writes), 30]
+        ours.instance.database.check()
+
+
 def test_a_worker_waits_while_another_instances_outbox_is_in_the_place_of_its_own(
     rig, receiver, caplog, tmp_path
 ):

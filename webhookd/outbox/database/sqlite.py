@@ -57,6 +57,7 @@ class SQLite:
         )
         event.listen(self.engine, "do_connect", lambda *_: self._before_connecting())
         event.listen(self.engine, "connect", lambda raw, _record: self._set_up(raw))
+        event.listen(self.engine, "checkout", lambda raw, *_: self._forget_pages(raw))
         self._path, self._wal = url.database, f"{os.path.realpath(url.database)}-wal"
         self._opened: dict[str, tuple[int, int] | None] = {}  # The files that our connections have, by path.
         self._wal_limit = _WAL_BYTES
@@ -151,6 +152,15 @@ class SQLite:
         # SQLite would make a file that every user can read. Its logs take their mode from this one.
         with suppress(OSError):  # It exists, or else SQLite is about to name the cause.
             Path(os.path.realpath(self._path)).touch(0o600, exist_ok=False)
+
+    def _forget_pages(self, raw: sqlite3.Connection) -> None:
+        """With a rollback journal, SQLite trusts its cache while the file's count of changes is the same.
+
+        A backup that is copied over the file winds the count back. Once it had caught up, pages of the
+        old file would be read, and written into the new one.
+        """
+        if self._wal not in self._opened:
+            raw.execute("PRAGMA shrink_memory")
 
     def _check_in_place(self) -> None:
         if self._changed():
