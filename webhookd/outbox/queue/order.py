@@ -22,6 +22,7 @@ Lane = tuple[str, int | None]  # An endpoint's name, and a lane of it. None is f
 PART = 2000  # No statement changes more of a backlog than this, since hosted databases limit their time.
 
 REPLAYED = 1  # The lane of a tenant's replays that have no session, so that it gets what it missed in order.
+_SESSION_BYTES = 7  # A session's key is its lane, and must fit a signed BIGINT.
 
 IN_LANE = "endpoint = k.endpoint AND lane = k.lane AND phase"
 # With `=`, PostgreSQL may walk the whole queue by `seq`. Only the index of lanes has the order of this range.
@@ -58,7 +59,7 @@ _ARRIVED = select(_q.seq, _q.session).where(
 _ANY_IN_LANES = ForEach.select(
     "endpoint", "endpoint = k.endpoint AND lane BETWEEN k.lane AND k.seq ORDER BY lane, phase, seq LIMIT 1"
 )
-_WRONG_LANES = {"session": (0, 0), "endpoint": (1, 2**56)}
+_WRONG_LANES = {"session": (0, 0), "endpoint": (1, 256**_SESSION_BYTES)}
 _NOTED = select(*arrivals.c["endpoint", "lane"]).where(among(arrivals.c.endpoint, "names")).distinct()
 _OLDEST = ForEach.select("endpoint seq", FOLLOWERS)
 _NEXT_PART = (
@@ -73,7 +74,7 @@ def session_key(session_id: str) -> int:
     """0 for no session. Two sessions that collide are merely ordered as one."""
     if not session_id:
         return 0
-    return int.from_bytes(hashlib.blake2b(session_id.encode(), digest_size=7).digest()) + 1
+    return int.from_bytes(hashlib.blake2b(session_id.encode(), digest_size=_SESSION_BYTES).digest()) + 1
 
 
 def lane_of(order: Order, session: int) -> int | None:
