@@ -221,6 +221,7 @@ def test_a_worker_is_not_idle_before_it_has_looked_for_what_its_sweep_queued(rig
             polls.append(True)
             return find_work(*arguments)
 
+    monkeypatch.setattr(rig.instance, "wake_workers", lambda: None)  # A sweep wakes nobody.
     monkeypatch.setattr(Cleaner, "sweep", late_sweep)
     monkeypatch.setattr(Dispatcher, "_look_ahead", watched_poll)
     rig.start()

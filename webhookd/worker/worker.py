@@ -53,8 +53,8 @@ class Worker:
     @property
     def idle_for(self) -> float | None:
         """Seconds for which nothing has been left but held deliveries; None while anything else is."""
-        since = self._dispatcher.idle_since
-        return None if since is None or not self._swept else time.monotonic() - since
+        since = self._dispatcher.idle_since if self._swept else None
+        return None if since is None else time.monotonic() - since
 
     @property
     def next_deadline_in(self) -> float:
@@ -198,8 +198,8 @@ class Worker:
                     await self._step_through(self._cleaner.check())
                     await self._look_at_jobs()
             if not self._swept:
-                self._swept = True
                 self._dispatcher.poll_now()
+                self._swept = True
             await self._dispatcher.filling.sleep(_TICK)
 
     async def _step_through(self, steps: Steps) -> None:
