@@ -217,6 +217,7 @@ def test_a_worker_is_not_idle_before_it_has_looked_for_what_its_sweep_queued(rig
     def watched_poll(*arguments):
         with apart:
             if swept and not receiver.requests:
+                eventually(lambda: rig.workers[0].worker._swept)  # Until then it is never idle.
                 idle_too_soon.append(rig.workers[0].worker.idle_for is not None)
             polls.append(True)
             return find_work(*arguments)
